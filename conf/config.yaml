@@ -1,0 +1,59 @@
+# Every default lives in this folder. docs/settings.md explains each setting.
+defaults:
+  - _self_
+  - data: auto
+  - model: inception_v3
+  - train: bottleneck
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+dataset: sample  # or flower_photos; used when data.path is unset
+
+data:
+  path: null  # a folder, file, archive or glob
+  labels: null  # a file of class names, for a source that has only ids
+  # The rest is inferred from the data unless set.
+  image_key: null  # the TFRecord feature, or CSV column, of the image
+  label_key: null  # ... of the label
+  name_key: null  # ... of the class name, beside an integer label
+  shape: null  # of bare pixels, as [height,width,channels]
+  value_range: null  # of pixels that aren't uint8, as [black,white]
+
+split:
+  validation: 0.1
+  test: 0.1  # 0 for a final fit
+  seed: 0
+  group_by: null  # a regular expression; names with the same match stay in one split
+  reuse: null  # an earlier run, whose split is kept
+
+seed: 0  # of training
+device: auto  # or cpu, gpu
+
+hydra:
+  # Microseconds keep apart runs that start in the same second.
+  run:
+    dir: outputs/${now:%Y-%m-%d_%H-%M-%S_%f}
+  sweep:
+    dir: outputs/${now:%Y-%m-%d_%H-%M-%S_%f}
+  # A run saves its own config.yaml, once it knows that it overwrites nothing.
+  output_subdir: null
+  job:
+    name: flowers
+    chdir: false
+  help:
+    template: |
+      usage: flowers train [-m] [SETTING=VALUE ...]
+
+      Trains a classifier and writes it to a new folder under outputs/.
+
+        flowers train data.path=my_photos
+        flowers train dataset=flower_photos data=tfrecord
+        flowers train -m train.learning_rate=1e-4,1e-3 train.dropout=0.2,0.5
+
+      Choices, as GROUP=OPTION:
+
+      $APP_CONFIG_GROUPS
+      Settings, with their defaults:
+
+      $CONFIG
+      Hydra's own flags: --hydra-help

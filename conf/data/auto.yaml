@@ -1,0 +1,2 @@
+# Goes by what data.path holds.
+kind: auto

@@ -1,0 +1,2 @@
+# A table with a path column and a label column.
+kind: csv

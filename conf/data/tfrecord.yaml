@@ -1,0 +1,2 @@
+# A folder, file or glob of TFRecord shards.
+kind: tfrecord

@@ -1,0 +1,26 @@
+"""Turn labelled images into a trained Keras classifier by transfer learning."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from flowers.errors import FlowersError
+
+if TYPE_CHECKING:
+    from flowers.api import load, train
+    from flowers.results.run import Prediction, Run
+
+__all__ = ["FlowersError", "Prediction", "Run", "load", "train"]
+
+# Imported on first use, so that the command line starts at once.
+_HOMES = {
+    "train": "flowers.api",
+    "load": "flowers.api",
+    "Run": "flowers.results.run",
+    "Prediction": "flowers.results.run",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'flowers' has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)

@@ -1,0 +1,64 @@
+"""`flowers predict`: a CSV row for each image, as soon as it is known."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain, islice
+from pathlib import Path
+from typing import TextIO
+
+from flowers import api, console, storage, tables
+from flowers.data import inputs
+from flowers.errors import FlowersError
+from flowers.parallel import reuse_freed_memory
+from flowers.settings import DataSettings
+
+
+def run(options: Namespace) -> None:
+    reuse_freed_memory()
+    trained = api.load(options.run)
+    top_k = min(options.top_k, len(trained.classes))
+    ranks = ["", *(f"_{rank}" for rank in range(2, top_k + 1))]
+    header = [
+        "sample",
+        *(f"{name}{rank}" for rank in ranks for name in ("predicted", "confidence")),
+    ]
+    failures = 0
+    with _output(options) as file:
+        samples = inputs.gather(options.inputs, DataSettings())
+        predictions = trained.stream(samples, options.device)
+        if not file.isatty():
+            predictions = console.progress(
+                "Predicting", predictions, total=len(samples), unit=" images"
+            )
+        tables.write_rows(file, [header])
+        for prediction in predictions:
+            if prediction.error:
+                failures += 1
+                console.warn(f"Skipped {prediction.sample}: {prediction.error}")
+                continue
+            likeliest = islice(prediction.probabilities.items(), top_k)
+            row = [
+                prediction.sample,
+                *chain(*((name, f"{chance:.6f}") for name, chance in likeliest)),
+            ]
+            tables.write_rows(
+                file, [list(map(console.printable, row)) if file is sys.stdout else row]
+            )
+            file.flush()
+        if failures == len(samples):
+            raise FlowersError("None of the images could be read.")
+    if failures:
+        console.warn(f"{failures:,} of {len(samples):,} images couldn't be read.")
+
+
+@contextmanager
+def _output(options: Namespace) -> Iterator[TextIO]:
+    if options.output is None:
+        yield sys.stdout
+        return
+    path = Path(options.output).expanduser()
+    storage.require_replaceable(path, options.force)
+    with storage.atomic(path) as partial, tables.create(partial) as file:
+        yield file

@@ -1,0 +1,52 @@
+"""Terminal output. Results go to standard output; progress and remarks to standard error."""
+
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from tqdm import tqdm
+
+# Control characters, direction overrides, and the surrogates of file names that aren't UTF-8.
+_UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Spell out what a terminal would obey instead of showing."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def show(text: str) -> None:
+    print(printable(text), flush=True)
+
+
+def say(text: str) -> None:
+    tqdm.write(printable(text), file=sys.stderr)
+
+
+def warn(text: str) -> None:
+    say(f"Warning: {text}")
+
+
+def progress(title: str, items: Iterable[Any] | None = None, **options: Any) -> tqdm:
+    """A bar that shows only on a terminal."""
+    return tqdm(items, desc=title, disable=None, leave=False, dynamic_ncols=True, **options)
+
+
+def table(rows: Sequence[Sequence[object]]) -> str:
+    """Align columns: the first to the left, the others to the right."""
+    cells = [[printable(str(cell)) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = ([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in cells)
+    return "\n".join("  " + "  ".join(line).rstrip() for line in lines)
+
+
+def some(names: Iterable[object], limit: int = 8) -> str:
+    """List the first few names, and count the rest."""
+    names = list(names)
+    rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(map(str, names[:limit])) + rest
+
+
+def count(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

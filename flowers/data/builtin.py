@@ -1,0 +1,66 @@
+"""The data sets that `dataset=` names, written into the cache in the form that `data=` names."""
+
+import shutil
+from functools import partial
+from pathlib import Path
+
+from flowers import console, storage, tables
+from flowers.data import archive, convert, drawing, writers
+from flowers.data.sources import open_source
+from flowers.download import Download
+from flowers.settings import DataSettings, SplitSettings
+
+_PHOTOS_URL = (
+    "https://storage.googleapis.com/download.tensorflow.org/example_images/flower_photos.tgz"
+)
+PHOTOS = Download(
+    "the flower photos (CC BY 2.0; LICENSE.txt in the archive credits the photographers)",
+    _PHOTOS_URL,
+    sha256="4c54ace7911aaffe13a365c34f650e71dd5bf1be0a58b464e5a7183e3e595d9c",
+    size=228_813_984,
+    remedy="fetch that file elsewhere and pass data.path=flower_photos.tgz",
+)
+_BUNDLE_SPLIT = SplitSettings(validation=0.1, test=0.1, seed=0)
+
+
+def prepare(dataset: str, kind: str) -> Path:
+    """The path of the data set in that form."""
+    if dataset == "sample":
+        console.say(
+            "Using the sample: 250 flowers that the program draws itself. For your own photos, "
+            "add data.path=FOLDER, with a folder per class; for real ones, dataset=flower_photos."
+        )
+        key, build = str(drawing.VERSION), drawing.draw_sample
+    else:
+        key, build = PHOTOS.sha256, _download_photos
+
+    def images() -> Path:
+        return archive.unwrapped(storage.cached_folder("datasets", dataset, key, build))
+
+    if kind in ("auto", "directory"):
+        return images()
+    write = partial(_write_as, kind, dataset)
+    return storage.cached_folder(
+        "datasets", f"{dataset}-{kind}", key, lambda to: write(images(), to)
+    )
+
+
+def _download_photos(folder: Path) -> None:
+    packed = folder / ".download.tgz"
+    PHOTOS.save(packed)
+    archive.unpack(packed, folder)
+    packed.unlink()
+
+
+def _write_as(kind: str, dataset: str, images: Path, folder: Path) -> None:
+    console.say(f"Writing {dataset} as {kind} into {folder}, once.")
+    source = open_source(str(images), DataSettings("directory"))
+    if kind == "npy":
+        writers.bundle(convert.prepare(source, _BUNDLE_SPLIT), folder / f"{dataset}.npy")
+    elif kind == "tfrecord":
+        # The shards name no split, so `split.*` divides them just as it does the directory.
+        writers.shards(source.samples, source.classes, folder / f"{dataset}.tfrecords")
+    else:
+        shutil.copytree(images, folder, dirs_exist_ok=True)
+        rows = [(sample.name, sample.label) for sample in source.samples]
+        tables.write(folder / f"{dataset}.csv", ("path", "label"), rows)

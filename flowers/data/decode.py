@@ -1,0 +1,120 @@
+"""The one decoder, for training and prediction: any image, as a viewer shows it."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import numpy as np
+import pi_heif
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from flowers.data.samples import Content
+from flowers.errors import UnreadableImage
+
+VERSION = 1
+"""Raised when the same file would give other pixels, which retires cached features."""
+MOST_PIXELS = 300_000_000
+MOST_BYTES = 2 << 30
+
+# Only picture formats: Pillow would hand an EPS file, whatever its name, to Ghostscript.
+_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF", "PPM", "JPEG2000")
+_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff"),
+    *(".avif", ".heic", ".heif", ".hif", ".ppm", ".pgm", ".pbm", ".pnm", ".jp2"),
+)
+_ENDINGS = {"JPEG": b"\xff\xd9", "PNG": b"IEND\xaeB`\x82"}
+
+pi_heif.register_heif_opener()
+# Pillow's own limit refuses a 200-megapixel phone photo. It raises at twice this number.
+Image.MAX_IMAGE_PIXELS = MOST_PIXELS // 2
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+warnings.filterwarnings("ignore", module=r"PIL\.(TiffImagePlugin|JpegImagePlugin)")
+
+
+def decode(content: Content, size: int | tuple[int, int]) -> np.ndarray:
+    """The whole picture as uint8 RGB, stretched to `size`, a side or (height, width)."""
+    height, width = (size, size) if isinstance(size, int) else size
+    with _opened(content) as image:
+        # A large JPEG decodes faster at reduced size. Staying at twice the target keeps the
+        # result within rounding of a full decode, whichever way EXIF turns it.
+        image.draft(None, (2 * max(height, width),) * 2)
+        resized = as_shown(image).resize((width, height), Image.Resampling.BILINEAR)
+        return np.asarray(resized if resized.mode == "RGB" else resized.convert("RGB"))
+
+
+def describe(content: Content) -> tuple[str, int, int]:
+    """Format, height and width, from the header alone."""
+    with _opened(content) as image:
+        return image.format or "pixels", image.height, image.width
+
+
+def check(content: Content) -> None:
+    """Raise if the image is unreadable. A JPEG or PNG with a sound header and ending passes."""
+    with _opened(content) as image:
+        ending = _ENDINGS.get(image.format or "")
+        if isinstance(content, bytes) and not (ending and content.endswith(ending)):
+            image.draft(None, (1, 1))
+            image.load()
+
+
+def has_image_suffix(name: str) -> bool:
+    return name.lower().endswith(_SUFFIXES)
+
+
+def is_image(source: Path | bytes) -> bool:
+    """Whether this starts like an image, whatever it is called."""
+    try:
+        with Image.open(io.BytesIO(source) if isinstance(source, bytes) else source, "r", _FORMATS):
+            return True
+    except Exception as error:
+        return isinstance(error, Image.DecompressionBombError)
+
+
+def read_file(path: Path) -> bytes:
+    if path.stat().st_size > MOST_BYTES:
+        raise UnreadableImage(f"larger than the limit of {MOST_BYTES >> 30} GiB")
+    return path.read_bytes()
+
+
+@contextmanager
+def _opened(content: Content) -> Iterator[Image.Image]:
+    try:
+        if isinstance(content, bytes):
+            yield Image.open(io.BytesIO(content), formats=_FORMATS)
+        else:
+            yield Image.fromarray(content[..., 0] if content.shape[2] == 1 else content)
+    except UnidentifiedImageError as error:
+        reason = "not an image in a known format" if len(content) else "empty file"
+        raise UnreadableImage(reason) from error
+    except Image.DecompressionBombError as error:
+        raise UnreadableImage(f"over the limit of {MOST_PIXELS // 10**6} megapixels") from error
+    except MemoryError:
+        raise
+    except Exception as error:  # Pillow's decoders raise many kinds on damaged input.
+        raise UnreadableImage(f"damaged image: {error}") from error
+
+
+def as_shown(image: Image.Image) -> Image.Image:
+    """Upright, 8-bit, in mode RGB or L, with transparency over white."""
+    image.load()
+    # Damaged EXIF data is common, and viewers show the picture all the same.
+    with suppress(Exception):
+        ImageOps.exif_transpose(image, in_place=True)
+    if image.mode.startswith(("I", "F")):
+        return _to_eight_bits(image)
+    if image.has_transparency_data:
+        white = Image.new("RGBA", image.size, "white")
+        return Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
+    return image if image.mode in ("RGB", "L") else image.convert("RGB")
+
+
+def _to_eight_bits(image: Image.Image) -> Image.Image:
+    """Pillow's `convert` would clip deep greyscale to white."""
+    values = np.nan_to_num(np.asarray(image, np.float32))
+    if image.mode == "F":
+        white = next((top for top in (1, 255) if values.max() <= top * 1.1), 65535)
+    else:
+        white = 65535
+    return Image.fromarray(np.clip(values * (255 / white) + 0.5, 0, 255).astype(np.uint8))

@@ -1,0 +1,87 @@
+"""A folder per class, possibly inside or around a folder per split."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from flowers import console
+from flowers.data import decode
+from flowers.data.samples import TRAIN, Sample, Source, sorted_classes, split_in, words
+
+_NOT_IMAGES = (".txt", ".md", ".csv", ".json", ".xml", ".yaml", ".html")
+# What may stand beside the split's name in a split folder's name, as in `seg_train`.
+_SPLIT_FILLERS = frozenset(("data", "dataset", "image", "images", "img", "imgs", "seg", "set"))
+
+Folders = list[str]
+Place = tuple[str | None, str | None]
+"""An image's label and split."""
+
+
+def read(root: Path, names: list[str]) -> Source:
+    images = [name for name in names if holds_image(root, name)]
+    folders = [name.split("/")[:-1] for name in images]
+    place = _layout(folders)
+    source = Source("directory")
+    for name, path in zip(images, folders, strict=True):
+        label, split = place(path)
+        source.samples.append(Sample(name, label, partial(_read, root, name), split))
+    source.classes = sorted_classes(source.samples)
+    others = sorted(set(names) - set(images))
+    if others := [name for name in others if "/" in name and not name.endswith(_NOT_IMAGES)]:
+        source.notes.append(f"Passed over files that aren't images: {console.some(others, 3)}")
+    return source
+
+
+def holds_image(root: Path, name: str) -> bool:
+    if decode.has_image_suffix(name):
+        return True
+    return not name.endswith(_NOT_IMAGES) and decode.is_image(root / name)
+
+
+def _read(root: Path, name: str) -> bytes:
+    return decode.read_file(root / name)
+
+
+def _split_folder(name: str) -> str | None:
+    """`train` and `train_images` are split folders; `steam_train` and `test_tube` are classes."""
+    return split_in(name) if len(set(words(name)) - _SPLIT_FILLERS) == 1 else None
+
+
+def _layout(folders: list[Folders]) -> Callable[[Folders], Place]:
+    inside: dict[str, set[str]] = defaultdict(set)
+    for path in filter(None, folders):
+        inside[path[0]].update(path[1:2])
+    splits = _top_level_splits(inside)
+    if splits:
+        return partial(_split_then_class, splits, _labelled_splits(splits, inside))
+    if all(len(path) > 1 and _split_folder(path[1]) for path in filter(None, folders)):
+        return lambda path: (path[0], _split_folder(path[1])) if path else (None, None)
+    return lambda path: (path[0] if path else None, None)
+
+
+def _top_level_splits(inside: dict[str, set[str]]) -> dict[str, str]:
+    """The top-level folders that are splits rather than classes."""
+    plain = {name: split for name in inside if (split := _split_folder(name))}
+    if len(plain) == len(inside) > 1:
+        return plain
+    # Beside other folders, or under longer names, it takes classes inside to show a split.
+    named = {name: split for name in inside if (split := split_in(name))}
+    with_classes = [inside[name] for name in named if len(inside[name]) > 1]
+    if len(with_classes) > 1 and set.intersection(*with_classes):
+        return named
+    if any(len(inside[name]) > 1 for name in plain) and (len(plain) > 1 or len(inside) == 1):
+        return plain
+    return {}
+
+
+def _labelled_splits(splits: dict[str, str], inside: dict[str, set[str]]) -> set[str]:
+    """Leave out the likes of `test/unknown/`, whose only folder is no class of the training set."""
+    known = set().union(*(inside[name] for name in splits if splits[name] == TRAIN))
+    return {name for name in splits if len(inside[name]) > 1 or inside[name] <= known or not known}
+
+
+def _split_then_class(splits: dict[str, str], labelled: set[str], path: Folders) -> Place:
+    if not path:
+        return None, None
+    return path[1] if len(path) > 1 and path[0] in labelled else None, splits.get(path[0])

@@ -1,0 +1,122 @@
+"""Class names for sources that store ids."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
+
+from flowers import console, tables
+from flowers.errors import FlowersError
+
+UNLABELLED = -1
+_FILE_NAMES = ("labels.txt", "label.labels.txt", "classes.txt", "class_names.txt")
+_ID_FIRST = re.compile(r"(\d+)\s*[:,;\t]\s*(.+?)[,;\t]*")
+_ID_LAST = re.compile(r"(.+?)\s*[,;\t]\s*(\d+)[,;\t]*")
+_ID_AND_SPACE = re.compile(r"(\d+) +(.+)")
+_HEADINGS = frozenset(("label", "labels", "class", "classes", "name", "names", "class_name"))
+_PLACEHOLDERS = ("background", "__background__", "_background_", "unused")
+
+
+def find_file(explicit: str | None, folder: Path, stem: str = "") -> Path | None:
+    """The labels file that the user named, or else one that lies with the data."""
+    if explicit is not None:
+        path = Path(explicit).expanduser()
+        if not path.is_file():
+            raise FlowersError(f"There is no labels file {explicit}. Check the path.")
+        return path
+    own = [f"{stem}.labels.txt", f"{stem}_labels.txt"] if stem else []
+    return next((folder / name for name in (*own, *_FILE_NAMES) if (folder / name).is_file()), None)
+
+
+def name_ids(ids: Collection[int], file: Path | None) -> dict[int, str]:
+    """A name for each id, in the order of the ids. Without a file, an id is its own name."""
+    used = sorted(set(ids) - {UNLABELLED})
+    if file is None or not used:
+        return {number: str(number) for number in used}
+    lines = [
+        line for line in map(str.strip, tables.read_text(file).split("\n")) if line.strip(",;")
+    ]
+    names = _numbered(lines, file) or number_names(_plain(lines, used), used, str(file))
+    return select(names, used, str(file))
+
+
+def number_names(names: list[str], used: list[int], origin: str) -> dict[int, str]:
+    """Match a plain list of names to ids, which count from 0 or from 1."""
+    if used[0] <= 0 or (names and names[0].lower() in _PLACEHOLDERS):
+        return dict(enumerate(names))
+    if used[-1] >= len(names):
+        return dict(enumerate(names, start=1))
+    raise FlowersError(
+        f"{origin} lists {len(names)} names and the data has ids from {used[0]} to {used[-1]}, "
+        "so they could count from 0 or from 1. Give data.labels a file with lines such as 1:daisy."
+    )
+
+
+def select(names: Mapping[int, str], used: list[int], origin: str) -> dict[int, str]:
+    """The names of the ids in use, each of which must have its own."""
+    if unnamed := [number for number in used if number not in names]:
+        raise FlowersError(
+            f"{origin} has no name for the ids {console.some(unnamed)}. "
+            "Give data.labels a file with a line such as 0:daisy for every id."
+        )
+    names = {number: names[number] for number in used}
+    first_ids: dict[str, int] = {}
+    for number, name in names.items():
+        if first_ids.setdefault(name, number) != number:
+            raise FlowersError(
+                f"{origin} calls both id {first_ids[name]} and id {number} {name!r}. "
+                "Give data.labels a file with a different name for each id."
+            )
+    return dict(names)
+
+
+def write(path: Path, names: Iterable[str]) -> None:
+    """With ids, so that no name can be taken for one."""
+    lines = (f"{number}:{_quoted(name)}\n" for number, name in enumerate(names))
+    path.write_text("".join(lines), encoding="utf-8")
+
+
+def _numbered(lines: list[str], file: Path) -> dict[int, str]:
+    """Lines such as `0:daisy`, `0,daisy`, `daisy,0` or `0 daisy`, below any title and header."""
+    for pattern, id_group, name_group in (
+        (_ID_FIRST, 1, 2),
+        (_ID_LAST, 2, 1),
+        (_ID_AND_SPACE, 1, 2),
+    ):
+        matches = [pattern.fullmatch(line.replace('"', "", _quotes(line))) for line in lines]
+        start = next((index for index, match in enumerate(matches) if match), len(lines))
+        if start > 3 or not all(matches[start:]):
+            continue
+        pairs = [(int(match[id_group]), _unquoted(match[name_group])) for match in matches if match]
+        ids = [number for number, _ in pairs]
+        if len(pairs) < min(len(lines), 2):
+            continue
+        # `10 cents` is a name. Numbers before a space are ids only where they count the lines.
+        if pattern is _ID_AND_SPACE and sorted(ids) != [*range(min(ids), min(ids) + len(ids))]:
+            continue
+        if len(set(ids)) < len(ids):
+            raise FlowersError(f"{file} gives an id twice. Keep one line for each id.")
+        return dict(pairs)
+    return {}
+
+
+def _quotes(line: str) -> int:
+    """How many quotes surround a leading id, as in `"0","daisy"`."""
+    return 2 if re.match(r'"\d+"', line) else 0
+
+
+def _plain(lines: list[str], used: list[int]) -> list[str]:
+    names = [_unquoted(line.rstrip(",;\t")) for line in lines]
+    headings = [index for index, name in enumerate(names[:3]) if name.lower() in _HEADINGS]
+    if headings and len(names) - headings[-1] - 1 >= len(used):
+        return names[headings[-1] + 1 :]
+    return names
+
+
+def _quoted(name: str) -> str:
+    is_plain = name == name.strip(' ,;\t"')
+    return name if is_plain else '"' + name.replace('"', '""') + '"'
+
+
+def _unquoted(name: str) -> str:
+    is_quoted = len(name) > 1 and name[0] == name[-1] == '"'
+    return name[1:-1].replace('""', '"') if is_quoted else name

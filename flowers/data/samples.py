@@ -1,0 +1,122 @@
+"""What a source yields. A sample is read on demand and decoded by someone else."""
+
+import hashlib
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from flowers import console
+from flowers.errors import UnreadableImage
+from flowers.parallel import ordered_map
+
+TRAIN, VALIDATION, TEST = SPLITS = ("train", "validation", "test")
+_SPLIT_WORDS = {
+    **dict.fromkeys(("train", "training"), TRAIN),
+    **dict.fromkeys(("val", "valid", "validation", "eval"), VALIDATION),
+    **dict.fromkeys(("test", "testing"), TEST),
+}
+
+Content = bytes | np.ndarray
+"""An encoded image, or uint8 pixels as (height, width, channels)."""
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    name: str
+    label: str | None
+    read: Callable[[], Content]
+    split: str | None = None
+    """The split that the data itself gives it."""
+    group: str | None = None
+
+    def content(self) -> Content:
+        try:
+            return self.read()
+        except OSError as error:
+            raise UnreadableImage(f"can't be read: {error.strerror or error}") from error
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A sample that has been read."""
+
+    sample: Sample
+    content_hash: str
+    pixel_hash: str | None = None
+    """Known once decoded. It also matches copies that differ only in metadata or container."""
+
+
+@dataclass(frozen=True, slots=True)
+class Skipped:
+    sample: str
+    reason: str
+
+
+@dataclass
+class Source:
+    kind: str
+    samples: list[Sample] = field(default_factory=list)
+    classes: list[str] = field(default_factory=list)
+    """In the order of the source's ids, or sorted where it has none."""
+    only_ids: bool = False
+    """The classes are bare numbers, for want of names."""
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def labelled(self) -> list[Sample]:
+        return [sample for sample in self.samples if sample.label is not None]
+
+    def announce(self) -> None:
+        for note in self.notes:
+            console.say(note)
+        for warning in self.warnings:
+            console.warn(warning)
+
+
+def sorted_classes(samples: Sequence[Sample]) -> list[str]:
+    return sorted({sample.label for sample in samples if sample.label is not None})
+
+
+def words(name: str) -> list[str]:
+    """`X_train`, `trainX` and `x-train.00` all have the words `x` and `train`."""
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+
+
+def split_in(name: str) -> str | None:
+    """The split that a name mentions last, as in `flowers_validation_00000-of-00005`."""
+    return next(
+        (_SPLIT_WORDS[word] for word in reversed(words(name)) if word in _SPLIT_WORDS), None
+    )
+
+
+def content_hash(content: Content) -> str:
+    if isinstance(content, bytes):
+        return hashlib.sha256(content).hexdigest()
+    digest = hashlib.sha256(repr(content.shape).encode())
+    digest.update(np.ascontiguousarray(content).data)
+    return digest.hexdigest()
+
+
+def hash_samples(
+    samples: Sequence[Sample], check: Callable[[Content], object] | None = None
+) -> tuple[list[Entry], list[Skipped]]:
+    """Read every sample once. Those that can't be read, or fail `check`, are skipped."""
+
+    def read(sample: Sample) -> Entry | Skipped:
+        try:
+            content = sample.content()
+            if check:
+                check(content)
+        except UnreadableImage as error:
+            return Skipped(sample.name, str(error))
+        return Entry(sample, content_hash(content))
+
+    reading = ordered_map(read, samples, chunk=32)
+    outcomes = list(console.progress("Reading", reading, total=len(samples), unit=" images"))
+    return (
+        [outcome for outcome in outcomes if isinstance(outcome, Entry)],
+        [outcome for outcome in outcomes if isinstance(outcome, Skipped)],
+    )

@@ -1,0 +1,117 @@
+"""The images that a job uses: labelled, readable and given a split, with an account of the rest."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from flowers import console
+from flowers.data.samples import SPLITS, TRAIN, Entry, Skipped, Source
+from flowers.data.split import divide
+from flowers.errors import FlowersError
+from flowers.settings import SplitSettings
+
+_MOST_UNREADABLE = 0.1
+_WHERE_LABELS_ARE = {
+    "directory": "Put each class in its own folder, and give data.path the folder that holds "
+    "those. If a table lists the labels, give data.path that .csv file.",
+    "tfrecord": "Name the label feature with data.label_key; `flowers inspect` lists them.",
+    "npy": "Store labels with the images, as x_train and y_train in one folder or .npz.",
+    "csv": "Name the label column with data.label_key.",
+}
+
+
+@dataclass(frozen=True)
+class Selection:
+    entries: Sequence[Entry]
+    splits: Sequence[str | None]
+    """For each entry, its split, or None if it is left out."""
+    classes: list[str]
+    skipped: list[Skipped]
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """For each entry, the index of its class."""
+        ids = {name: index for index, name in enumerate(self.classes)}
+        return np.array([ids.get(str(entry.sample.label), -1) for entry in self.entries], np.int32)
+
+    def rows(self, *splits: str) -> np.ndarray:
+        """Indices of entries, ordered by content, so that no result depends on file names."""
+        rows = [index for index, split in enumerate(self.splits) if split in splits]
+        return np.array(sorted(rows, key=lambda index: self.entries[index].content_hash), np.intp)
+
+    def counts(self) -> dict[str, int]:
+        counts = Counter(self.splits)
+        return {**{split: counts[split] for split in SPLITS}, "skipped": len(self.skipped)}
+
+
+def require_labels(source: Source) -> None:
+    if not source.classes:
+        raise FlowersError(f"The images have no labels. {_WHERE_LABELS_ARE[source.kind]}")
+
+
+def require_classes(source: Source, classes: Sequence[str]) -> None:
+    require_labels(source)
+    if len(classes) < 2:
+        found = f"only one class, {classes[0]}" if classes else "no class with a usable image"
+        raise FlowersError(
+            f"The data has {found}, and a classifier needs at least two classes. "
+            + _WHERE_LABELS_ARE[source.kind]
+        )
+    if broken := [name for name in classes if name.splitlines() != [name]]:
+        raise FlowersError(f"The class name {broken[0]!r} has a line break. Rename it.")
+
+
+def require_readable(unreadable: Sequence[Skipped], total: int) -> None:
+    if len(unreadable) > max(1, _MOST_UNREADABLE * total) or len(unreadable) == total:
+        reasons = Counter(item.reason for item in unreadable).most_common(3)
+        examples = {item.reason: item.sample for item in reversed(unreadable)}
+        listed = "".join(f"\n  {n:,} like {examples[reason]}: {reason}" for reason, n in reasons)
+        raise FlowersError(
+            f"{len(unreadable):,} of {total:,} images are unreadable, which is more than a tenth. "
+            f"Repair or remove them.{listed}"
+        )
+    if unreadable:
+        first = unreadable[0]
+        images = console.count(len(unreadable), "unreadable image")
+        console.warn(f"Skipped {images}, such as {first.sample} ({first.reason}).")
+
+
+def select(
+    source: Source, entries: Sequence[Entry], unreadable: list[Skipped], settings: SplitSettings
+) -> Selection:
+    """`entries` and `unreadable` are what became of the source's labelled samples."""
+    require_readable(unreadable, len(entries) + len(unreadable))
+    unlabelled = [Skipped(one.name, "no label") for one in source.samples if one.label is None]
+    if unlabelled:
+        images = console.count(len(unlabelled), "image")
+        console.warn(f"Left out {images} with no label, such as {unlabelled[0].sample}.")
+    division = divide(entries, settings)
+    for note in division.notes:
+        console.say(note)
+    for warning in division.warnings:
+        console.warn(warning)
+    used = {
+        entry.sample.label for entry, split in zip(entries, division.splits, strict=True) if split
+    }
+    if lost := [name for name in source.classes if name not in used]:
+        console.warn(f"These classes have no usable image: {console.some(lost)}")
+    classes = [name for name in source.classes if name in used]
+    return Selection(entries, division.splits, classes, unreadable + unlabelled + division.skipped)
+
+
+def require_trainable(source: Source, selection: Selection) -> None:
+    require_classes(source, selection.classes)
+    trained = {selection.classes[label] for label in selection.labels[selection.rows(TRAIN)]}
+    if len(trained) < 2:
+        raise FlowersError(
+            "Fewer than two classes have training images. Check the data's own split, and that "
+            "its groups, if any, don't reach into every split."
+        )
+    if untrained := [name for name in selection.classes if name not in trained]:
+        console.warn(
+            f"These classes have no training images, so the model can't learn them: "
+            f"{console.some(untrained)}. Check that each split spells them alike."
+        )

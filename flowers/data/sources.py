@@ -1,0 +1,69 @@
+"""Opens whatever `data.path` names."""
+
+from pathlib import Path
+
+from flowers import console
+from flowers.data import archive, arrays, decode, directory, files, shards, table, tfrecord
+from flowers.data.samples import Source
+from flowers.errors import FlowersError
+from flowers.settings import DataSettings
+
+
+def open_source(path: str, settings: DataSettings) -> Source:
+    root, names = locate(path)
+    kind = detect(root, names, path) if settings.kind == "auto" else settings.kind
+    if kind == "directory":
+        source = directory.read(root, names)
+    elif kind == "tfrecord":
+        source = tfrecord.read(root, names, settings)
+    elif kind == "npy":
+        source = arrays.read(root, names, settings)
+    else:
+        source = table.read(_only_table(root, names), settings)
+    if not source.samples:
+        hint = "" if settings.kind == "auto" else f" If it isn't {kind} data, try data=auto."
+        raise FlowersError(f"Found no images in {path}. Check the path.{hint}")
+    return source
+
+
+def locate(path: str) -> tuple[Path, list[str]]:
+    """Like `files.locate`, but it looks inside an archive."""
+    root, names = files.locate(path)
+    if len(names) == 1 and archive.is_archive(root / names[0]):
+        root = archive.unpacked(root / names[0])
+        return root, list(files.walk(root))
+    return root, names
+
+
+def detect(root: Path, names: list[str], path: str) -> str:
+    images = [name for name in names if decode.has_image_suffix(name)]
+    others = [name for name in names if not decode.has_image_suffix(name)]
+    if len({name.partition("/")[0] for name in images if "/" in name}) > 1:
+        return "directory"
+    if any(shards.is_shard(root / name) for name in others[:1000]):
+        return "tfrecord"
+    if any(name.lower().endswith(arrays.SUFFIXES) for name in others):
+        return "npy"
+    if len(names) == 1 and shards.is_single_example(root / names[0]):
+        return "tfrecord"
+    if len(names) == 1 and _tables(names):
+        return "csv"
+    if images or any(directory.holds_image(root, name) for name in others):
+        return "directory"
+    found = f"only {console.some(names, 5)}" if names else "nothing"
+    raise FlowersError(
+        f"Found no images in {path}: it holds {found}. flowers reads a folder per class, "
+        "TFRecord shards, .npy and .npz arrays, and a .csv of paths and labels."
+    )
+
+
+def _tables(names: list[str]) -> list[str]:
+    return [name for name in names if "/" not in name and name.lower().endswith(table.SUFFIXES)]
+
+
+def _only_table(root: Path, names: list[str]) -> Path:
+    found = names if len(names) == 1 else _tables(names)
+    if len(found) != 1:
+        seen = console.some(found) or "none"
+        raise FlowersError(f"data.path must name one .csv file. Found in {root}: {seen}.")
+    return root / found[0]

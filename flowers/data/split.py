@@ -1,0 +1,253 @@
+"""Dividing images into training, validation and test sets, by their content and a seed.
+
+Images that must stay together form a unit. Units are lined up by a seeded hash of their content;
+the test set is taken from the front of the line and the validation set from the back. A new image
+therefore displaces at most a neighbour at each boundary.
+"""
+
+import hashlib
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from flowers import console, tables
+from flowers.data.samples import SPLITS, TEST, TRAIN, VALIDATION, Entry, Sample, Skipped
+from flowers.errors import FlowersError
+from flowers.settings import SplitSettings
+
+_FEWEST_TO_DIVIDE = 3
+
+
+@dataclass
+class Division:
+    splits: list[str | None]
+    """For each entry, its split, or None if it is left out."""
+    skipped: list[Skipped] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def leave_out(self, index: int, entry: Entry, reason: str) -> None:
+        self.splits[index] = None
+        self.skipped.append(Skipped(entry.sample.name, reason))
+
+
+@dataclass
+class Unit:
+    indices: list[int]
+    labels: Counter[str]
+    split: str = TRAIN
+    is_free: bool = True
+
+
+def divide(entries: Sequence[Entry], settings: SplitSettings) -> Division:
+    """Every entry must have a label."""
+    shares = {VALIDATION: settings.validation, TEST: settings.test}
+    division = Division([TRAIN] * len(entries))
+    _leave_out_conflicts(entries, division)
+    kept = [index for index, split in enumerate(division.splits) if split]
+    units = line_up(entries, kept, settings)
+
+    given = _reused(entries, settings.reuse) if settings.reuse else _given(entries, kept)
+    _keep_given(units, given, shares, entries, division, is_reuse=bool(settings.reuse))
+    # A reused split takes in new images as well. The data's own is complete, unless it is missing.
+    complete = set() if settings.reuse else set(given.values())
+    open_shares = {name: share for name, share in shares.items() if share and name not in complete}
+    if complete:
+        taken = f" The {' and '.join(open_shares)} images are taken from training."
+        division.notes.append("Keeping the data's own split." + taken * bool(open_shares))
+    if open_shares:
+        _hold_out(
+            [unit for unit in units if unit.split not in complete - {TRAIN}], open_shares, division
+        )
+
+    for unit in units:
+        for index in unit.indices:
+            division.splits[index] = unit.split
+    return division
+
+
+def line_up(
+    entries: Sequence[Entry], indices: Iterable[int], settings: SplitSettings
+) -> list[Unit]:
+    """Join identical and related images into units, in seeded order."""
+    parents: dict[int, int] = {}
+    first_with: dict[tuple[str, str], int] = {}
+
+    def root(index: int) -> int:
+        while parents[index] != index:
+            parents[index] = parents[parents[index]]
+            index = parents[index]
+        return index
+
+    matched = False
+    for index in indices:
+        parents[index] = index
+        groups = list(_groups(entries[index].sample, settings.group_by))
+        matched |= any(kind == "pattern" for kind, _ in groups)
+        for key in (("image", _identity(entries[index])), *groups):
+            own, other = root(index), root(first_with.setdefault(key, index))
+            parents[own] = other
+    if settings.group_by and parents and not matched:
+        raise FlowersError(
+            f"split.group_by={settings.group_by} matches no image's name, such as "
+            f"{entries[0].sample.name}. It is a regular expression, as in 'patient_\\d+'."
+        )
+    members = defaultdict(list)
+    for index in parents:
+        members[root(index)].append(index)
+
+    def place(unit: list[int]) -> bytes:
+        content = min(entries[index].content_hash for index in unit)
+        return hashlib.sha256(f"{settings.seed}:{content}".encode()).digest()
+
+    return [Unit(unit, _labels(entries, unit)) for unit in sorted(members.values(), key=place)]
+
+
+def _labels(entries: Sequence[Entry], indices: Iterable[int]) -> Counter[str]:
+    return Counter(str(entries[index].sample.label) for index in indices)
+
+
+def _identity(entry: Entry) -> str:
+    return entry.pixel_hash or entry.content_hash
+
+
+def _groups(sample: Sample, pattern: str | None) -> Iterator[tuple[str, str]]:
+    if sample.group is not None:
+        yield "column", sample.group
+    if "_nohash_" in sample.name:
+        yield "nohash", sample.name.rpartition("/")[2].partition("_nohash_")[0]
+    if pattern and (match := re.search(pattern, sample.name)):
+        yield "pattern", repr(match.groups() or match[0])
+
+
+def _leave_out_conflicts(entries: Sequence[Entry], division: Division) -> None:
+    labels = defaultdict(set)
+    for entry in entries:
+        labels[_identity(entry)].add(entry.sample.label)
+    for index, entry in enumerate(entries):
+        if len(found := labels[_identity(entry)]) > 1:
+            listed = " and ".join(sorted(map(str, found)))
+            division.leave_out(index, entry, f"identical images have conflicting labels: {listed}")
+    if division.skipped:
+        images = console.count(len(division.skipped), "image")
+        division.warnings.append(f"Left out {images} that are identical but labelled differently.")
+
+
+def _given(entries: Sequence[Entry], indices: list[int]) -> dict[int, str]:
+    given = {index: split for index in indices if (split := entries[index].sample.split)}
+    names = set(given.values())
+    if len(given) < len(indices):
+        names.add(TRAIN)
+    if len(names) < 2:
+        return {}
+    if (
+        TRAIN not in names
+    ):  # With only validation and test, validation is all there is to learn from.
+        return {index: TEST if split == TEST else TRAIN for index, split in given.items()}
+    return {index: given.get(index, TRAIN) for index in indices}
+
+
+def _reused(entries: Sequence[Entry], run: str) -> dict[int, str]:
+    path = Path(run).expanduser()
+    path = path / "split.csv" if path.is_dir() else path
+    rows = tables.read(path) if path.is_file() else []
+    earlier = {row.get("content_hash"): row["split"] for row in rows if row.get("split") in SPLITS}
+    hashes = enumerate(entry.content_hash for entry in entries)
+    if reused := {index: earlier[content] for index, content in hashes if content in earlier}:
+        return reused
+    problem = "shares no image with this data" if earlier else "isn't a run's split.csv"
+    raise FlowersError(f"split.reuse: {path} {problem}. Name an earlier run on these images.")
+
+
+def _keep_given(
+    units: list[Unit],
+    given: Mapping[int, str],
+    shares: Mapping[str, float],
+    entries: Sequence[Entry],
+    division: Division,
+    is_reuse: bool,
+) -> None:
+    """Put each unit in the latest split that it was given, leaving out its earlier members."""
+    before = len(division.skipped)
+    # A share of 0 asks for no such split, so its images go to training.
+    given = {index: split if shares.get(split) else TRAIN for index, split in given.items()}
+    for unit in units:
+        known = {index: given[index] for index in unit.indices if index in given}
+        if not known:
+            continue
+        unit.split = max(known.values(), key=SPLITS.index)
+        unit.is_free = unit.split == TRAIN and not is_reuse
+        held = {_identity(entries[index]) for index in known if known[index] == unit.split}
+        for index in (index for index in known if known[index] != unit.split):
+            what = "an identical image" if _identity(entries[index]) in held else "its group"
+            division.leave_out(index, entries[index], f"{what} is also in the {unit.split} split")
+        unit.indices = [index for index in unit.indices if division.splits[index]]
+        unit.labels = _labels(entries, unit.indices)
+    if dropped := len(division.skipped) - before:
+        division.warnings.append(
+            f"Left out {console.count(dropped, 'image')} whose copy or group is also in a later "
+            "split (train, validation, test)."
+        )
+
+
+def _hold_out(units: list[Unit], shares: Mapping[str, float], division: Division) -> None:
+    """Move free units from training until each class is as near to its shares as it can be."""
+    images: Counter[str] = Counter()
+    for unit in units:
+        images.update(unit.labels)
+    distinct = Counter(label for unit in units for label in unit.labels)
+    small = {label for label in distinct if distinct[label] < _FEWEST_TO_DIVIDE}
+    if small:
+        division.warnings.append(
+            f"Too few distinct images (or groups) to hold any out, so these classes are only "
+            f"trained on: {console.some(sorted(small), 50)}"
+        )
+    targets = {label: _apportion(number, shares) for label, number in images.items()}
+    spare = Counter(label for unit in units if unit.split == TRAIN for label in unit.labels)
+    movable = [unit for unit in units if unit.is_free and small.isdisjoint(unit.labels)]
+    order = [split for split in (TEST, VALIDATION) if split in shares]
+    for position, split in enumerate(order):
+        wanted = {label: target[split] for label, target in targets.items()}
+        held: Counter[str] = Counter()
+        for unit in units:
+            held.update(unit.labels if unit.split == split else ())
+        line = movable if split == TEST else movable[::-1]
+        # Each class keeps a unit for training, and one for each split still to be filled.
+        _take(line, split, wanted, held, spare, reserve=len(order) - position)
+
+
+def _take(
+    line: list[Unit],
+    split: str,
+    wanted: Mapping[str, int],
+    held: Counter[str],
+    spare: Counter[str],
+    reserve: int,
+) -> None:
+    def move(unit: Unit) -> None:
+        if unit.split == TRAIN and all(spare[label] > reserve for label in unit.labels):
+            unit.split = split
+            held.update(unit.labels)
+            spare.subtract(unit.labels.keys())
+
+    for unit in line:
+        gaps = [(wanted[label] - held[label], size) for label, size in unit.labels.items()]
+        if sum(abs(gap - size) - abs(gap) for gap, size in gaps) < 0:
+            move(unit)
+    # Where every unit overshoots, the smallest still has to represent the class.
+    for unit in sorted(line, key=lambda unit: len(unit.indices)):
+        if not all(held[label] for label in unit.labels):
+            move(unit)
+
+
+def _apportion(number: int, shares: Mapping[str, float]) -> dict[str, int]:
+    """The whole numbers nearest to the shares, with at least one in each split."""
+    exact = {name: round(number * share, 6) for name, share in shares.items()}
+    exact[TRAIN] = round(number - sum(exact.values()), 6)
+    counts = {name: max(1, math.floor(value)) for name, value in exact.items()}
+    while sum(counts.values()) < number:
+        counts[max(exact, key=lambda name: round(exact[name] - counts[name], 6))] += 1
+    return counts

@@ -1,0 +1,83 @@
+"""The feature cache: for each engine, a folder of small chunk files that are never changed.
+
+A chunk holds the keys of its images, then one row for each. Its name says how many. Chunks appear
+atomically, so runs can share a folder, on network storage too, and a killed run loses only what it
+hadn't flushed.
+"""
+
+import secrets
+import time
+import zlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import numpy as np
+
+from flowers import storage
+from flowers.data import decode
+from flowers.features.engine import Engine
+
+_VERSION = 1
+_KEY_BYTES = 32
+_FLUSH_SECONDS = 2
+_MOST_ROWS = 1024
+
+
+def row_type(width: int) -> np.dtype:
+    return np.dtype([("pixel_hash", "V16"), ("features", "<f2", width), ("checksum", "<u4")])
+
+
+class FeatureCache:
+    def __init__(self, engine: Engine) -> None:
+        identity = engine.backbone.identity
+        key = storage.short_hash(identity, engine.name, engine.version, decode.VERSION, _VERSION)
+        name = f"{identity.name}-{engine.precision}-{key}"
+        self.folder = storage.cache_root() / "features" / name
+        self._row_type = row_type(identity.width)
+        self._pending: dict[bytes, bytes] = {}
+        self._flushed_at = time.monotonic()
+
+    def find(self, wanted: Mapping[str, object]) -> Iterator[tuple[str, np.ndarray]]:
+        """The stored rows of these content hashes. A damaged chunk is dropped on the way."""
+        for path in sorted(self.folder.glob("[!.]*.chunk")):
+            try:
+                yield from self._read(path, wanted)
+            except FileNotFoundError:
+                continue  # Another run dropped it.
+            except ValueError:
+                path.unlink(missing_ok=True)
+
+    def add(self, content_hash: str, row: np.ndarray) -> None:
+        key = bytes.fromhex(content_hash)
+        row["checksum"] = _checksum(key, row.tobytes())
+        self._pending[key] = row.tobytes()
+        if len(self._pending) >= _MOST_ROWS or time.monotonic() > self._flushed_at + _FLUSH_SECONDS:
+            self.flush()
+
+    def flush(self) -> None:
+        pending, self._pending = self._pending, {}
+        self._flushed_at = time.monotonic()
+        if pending:
+            path = self.folder / f"{secrets.token_hex(8)}-{len(pending)}.chunk"
+            with storage.atomic(path) as partial, partial.open("wb") as file:
+                file.writelines([*pending, *pending.values()])
+
+    def _read(self, path: Path, wanted: Mapping[str, object]) -> list[tuple[str, np.ndarray]]:
+        number, size = int(path.stem.rpartition("-")[2]), self._row_type.itemsize
+        if path.stat().st_size != number * (_KEY_BYTES + size):
+            raise ValueError("wrong size")
+        found = []
+        with path.open("rb") as file:
+            for index, key in enumerate([file.read(_KEY_BYTES) for _ in range(number)]):
+                if key.hex() in wanted:
+                    file.seek(number * _KEY_BYTES + index * size)
+                    stored = file.read(size)
+                    row = np.frombuffer(stored, self._row_type).reshape(())
+                    if row["checksum"] != _checksum(key, stored):
+                        raise ValueError("wrong checksum")
+                    found.append((key.hex(), row))
+        return found
+
+
+def _checksum(key: bytes, row: bytes) -> int:
+    return zlib.crc32(row[:-4], zlib.crc32(key))

@@ -1,0 +1,73 @@
+"""The CPU engine: OpenVINO, with one single-threaded stream for each core."""
+
+import threading
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+
+from flowers import console, storage
+from flowers.backbones import Backbone
+from flowers.features.engine import Engine, Network
+from flowers.parallel import usable_cores
+
+_VERSION = 1
+_FILE = "engine.xml"
+
+
+def cpu_engine(backbone: Backbone, precision: str) -> Engine:
+    precision = "int8" if precision == "auto" else precision
+    cores = usable_cores()
+    return Engine(
+        backbone,
+        device="cpu",
+        hardware=console.count(cores, "core"),
+        name="openvino",
+        precision=precision,
+        version=_VERSION,
+        batch_size=1,
+        threads=cores,
+        start=cache(partial(_start, backbone, precision, cores)),
+    )
+
+
+def _start(backbone: Backbone, precision: str, cores: int) -> Network:
+    from flowers.features.vino import openvino
+
+    folder = storage.cached_folder(
+        "engines",
+        f"{backbone.identity.name}-{precision}",
+        (backbone.identity, _VERSION, openvino.__version__),
+        partial(_convert, backbone, precision),
+    )
+    options = {
+        "NUM_STREAMS": cores,
+        "INFERENCE_NUM_THREADS": cores,
+        "ENABLE_HYPER_THREADING": True,
+        "ENABLE_CPU_PINNING": False,
+        # Otherwise the layers left in float run in bfloat16 on some processors.
+        "INFERENCE_PRECISION_HINT": "f32",
+    }
+    compiled = openvino.Core().compile_model(folder / _FILE, "CPU", options)
+    own = threading.local()
+
+    def network(images: list[np.ndarray]) -> np.ndarray:
+        if not hasattr(own, "request"):
+            own.request = compiled.create_infer_request()
+        return np.concatenate([own.request.infer(image[None])[0] for image in images])
+
+    return network
+
+
+def _convert(backbone: Backbone, precision: str, folder: Path) -> None:
+    from flowers.features.calibration import calibrate
+    from flowers.features.graph import Graph
+    from flowers.features.vino import openvino
+
+    console.say(f"Preparing the {precision} engine, once.")
+    model = backbone.build()
+    graph = Graph(model, calibrate(model) if precision == "int8" else None)
+    try:
+        openvino.save_model(graph.model(graph.features), folder / _FILE, compress_to_fp16=False)
+    except RuntimeError as error:
+        raise OSError(f"Can't write the engine to {folder}, as on a full disk") from error

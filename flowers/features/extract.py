@@ -1,0 +1,128 @@
+"""From samples to features. Only what the cache lacks is decoded and computed."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+
+import numpy as np
+
+from flowers import console, storage
+from flowers.data.decode import decode
+from flowers.data.samples import Entry, Sample, Skipped, hash_samples
+from flowers.errors import UnreadableImage
+from flowers.features.cache import FeatureCache, row_type
+from flowers.features.engine import Engine
+from flowers.parallel import batched, ordered_map
+
+_MOST_BYTES_IN_MEMORY = 512 << 20
+
+
+@dataclass(frozen=True)
+class Features:
+    entries: list[Entry]
+    """The readable images."""
+    matrix: np.ndarray
+    """Float16, a row for each entry. A large one is mapped from disk."""
+    unreadable: list[Skipped]
+    computed: int
+    cached: int
+
+
+def extract(samples: Sequence[Sample], engine: Engine) -> Features:
+    entries, unreadable = hash_samples(samples)
+    missing = defaultdict(list)
+    for index, entry in enumerate(entries):
+        missing[entry.content_hash].append(index)
+    rows = _allocate(len(entries), row_type(engine.backbone.identity.width))
+    cache = FeatureCache(engine)
+
+    def take_from_cache() -> None:
+        for content_hash, row in cache.find(missing):
+            rows[missing.pop(content_hash)] = row
+
+    take_from_cache()
+    failed: dict[int, str] = {}
+    computed = 0
+    if missing:
+        # Parallel runs on the same images wait here, then find the first one's work in the cache.
+        with storage.locked(cache.folder / min(entry.content_hash for entry in entries)[:16]):
+            take_from_cache()
+            todo = [entries[indices[0]] for indices in missing.values()]
+            for entry, outcome in _compute_and_store(todo, engine, cache):
+                indices = missing[entry.content_hash]
+                if isinstance(outcome, UnreadableImage):
+                    failed.update(dict.fromkeys(indices, str(outcome)))
+                else:
+                    rows[indices] = outcome
+                    computed += len(indices)
+
+    unreadable += [Skipped(entries[index].sample.name, why) for index, why in failed.items()]
+    kept = [index for index in range(len(entries)) if index not in failed]
+    for place, index in enumerate(kept if failed else ()):
+        rows[place] = rows[index]  # In place, since the rows may not fit in memory.
+    entries = [
+        replace(entries[index], pixel_hash=bytes(pixel_hash).hex())
+        for index, pixel_hash in zip(kept, rows["pixel_hash"], strict=False)
+    ]
+    matrix = rows["features"][: len(kept)]
+    return Features(entries, matrix, unreadable, computed, cached=len(kept) - computed)
+
+
+def compute(samples: Iterable[Sample], engine: Engine) -> Iterator[np.ndarray | UnreadableImage]:
+    """A cache row, or the reason why there is none, for each sample in order."""
+    identity = engine.backbone.identity
+
+    def prepare(sample: Sample) -> tuple[np.ndarray, np.ndarray] | UnreadableImage:
+        try:
+            pixels = decode(sample.content(), identity.size)
+        except UnreadableImage as error:
+            return error.with_traceback(None)
+        row = np.zeros((), row_type(identity.width))
+        row["pixel_hash"] = hashlib.sha256(pixels.data).digest()[:16]
+        return pixels, row
+
+    prepared = ordered_map(prepare, samples, chunk=4)
+    for first in prepared:
+        if not isinstance(first, UnreadableImage):
+            break
+        yield first
+    else:
+        return
+    network = engine.start()
+
+    def infer(
+        batch: list[tuple[np.ndarray, np.ndarray] | UnreadableImage],
+    ) -> list[np.ndarray | UnreadableImage]:
+        if readable := [item for item in batch if not isinstance(item, UnreadableImage)]:
+            outputs = network([pixels for pixels, _ in readable])
+            for (_, row), features in zip(readable, outputs, strict=True):
+                row["features"] = features
+        return [item if isinstance(item, UnreadableImage) else item[1] for item in batch]
+
+    batches = batched(chain([first], prepared), engine.batch_size)
+    yield from chain.from_iterable(ordered_map(infer, batches, engine.threads))
+
+
+def _compute_and_store(
+    entries: list[Entry], engine: Engine, cache: FeatureCache
+) -> Iterator[tuple[Entry, np.ndarray | UnreadableImage]]:
+    outcomes = compute((entry.sample for entry in entries), engine)
+    bar = console.progress("Features", outcomes, total=len(entries), unit=" images")
+    try:
+        for entry, outcome in zip(entries, bar, strict=True):
+            if not isinstance(outcome, UnreadableImage):
+                cache.add(entry.content_hash, outcome)
+            yield entry, outcome
+    finally:
+        cache.flush()
+
+
+def _allocate(number: int, kind: np.dtype) -> np.ndarray:
+    if number * kind.itemsize <= _MOST_BYTES_IN_MEMORY:
+        return np.zeros(number, kind)
+    with storage.scratch_file() as file:
+        # Writing to a mapped page that a full disk can't hold would kill the process.
+        storage.reserve(file, number * kind.itemsize)
+        return np.memmap(file, kind, "r+", shape=number)

@@ -1,0 +1,72 @@
+"""Imports of Keras and TensorFlow. They take seconds, so they wait until they are needed."""
+
+import functools
+import gc
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+from flowers.errors import FlowersError
+
+_ENVIRONMENT = {
+    "TF_CPP_MIN_LOG_LEVEL": "3",
+    # Take GPU memory as needed, so that runs can share a card.
+    "TF_FORCE_GPU_ALLOW_GROWTH": "true",
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+}
+
+
+@functools.cache
+def load_keras() -> Any:
+    try:
+        with _quiet_start():
+            import keras
+
+            if keras.backend.backend() == "tensorflow":
+                load_tensorflow()
+    except ModuleNotFoundError as error:
+        raise FlowersError(
+            f"Keras can't start without {error.name}. Install it, or set KERAS_BACKEND to a "
+            "backend that you have: tensorflow, jax or torch."
+        ) from error
+    return keras
+
+
+@functools.cache
+def load_tensorflow() -> Any:
+    with _quiet_start():
+        import tensorflow
+
+        tensorflow.config.list_physical_devices()  # Looking for CUDA is noisy too.
+    tensorflow.get_logger().setLevel(logging.ERROR)
+    return tensorflow
+
+
+def on_device(device: str) -> AbstractContextManager[object]:
+    """Keeps Keras on the CPU when asked to. It takes a GPU by itself."""
+    return load_keras().device("cpu:0") if device == "cpu" else nullcontext()
+
+
+@contextmanager
+def _quiet_start() -> Iterator[None]:
+    for name, value in _ENVIRONMENT.items():
+        os.environ.setdefault(name, value)
+    # TensorFlow's C++ writes to the descriptor before it has read its log level.
+    sys.stderr.flush()
+    original, was_collecting = os.dup(2), gc.isenabled()
+    gc.disable()  # The import makes a million objects and no garbage.
+    try:
+        with Path(os.devnull).open("wb") as sink:
+            os.dup2(sink.fileno(), 2)
+        yield
+    finally:
+        sys.stderr.flush()
+        os.dup2(original, 2)
+        os.close(original)
+        if was_collecting:
+            gc.freeze()
+            gc.enable()

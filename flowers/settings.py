@@ -1,0 +1,104 @@
+"""Typed settings, checked when built. Their defaults are in conf/."""
+
+import math
+import re
+from dataclasses import dataclass
+
+from flowers.errors import FlowersError
+
+
+def _require(condition: object, setting: str, allowed: str, received: object) -> None:
+    if not condition:
+        raise FlowersError(f"{setting} must be {allowed}. Received: {received}")
+
+
+def require_choice(setting: str, received: str, *choices: str) -> None:
+    _require(received in choices, setting, "one of " + ", ".join(choices), received)
+
+
+@dataclass(frozen=True)
+class DataSettings:
+    """Where the images are. What is left at None is inferred from the data."""
+
+    kind: str = "auto"
+    path: str | None = None
+    labels: str | None = None
+    image_key: str | None = None
+    label_key: str | None = None
+    name_key: str | None = None
+    shape: list[int] | None = None
+    value_range: list[float] | None = None
+
+    def __post_init__(self) -> None:
+        require_choice("data", self.kind, "auto", "directory", "tfrecord", "npy", "csv")
+        _require(self.path != "", "data.path", "a folder, file, archive or glob", "nothing")
+        if self.shape is not None:
+            valid = len(self.shape) in (2, 3) and min(self.shape) > 0
+            _require(valid, "data.shape", "like [64,64,3]", self.shape)
+        if self.value_range is not None:
+            valid = len(self.value_range) == 2 and self.value_range[0] < self.value_range[1]
+            _require(valid, "data.value_range", "[black,white], like [-1,1]", self.value_range)
+
+
+@dataclass(frozen=True)
+class SplitSettings:
+    validation: float
+    test: float
+    seed: int
+    group_by: str | None = None
+    reuse: str | None = None
+
+    def __post_init__(self) -> None:
+        for name, share in (("validation", self.validation), ("test", self.test)):
+            _require(0 <= share < 1, f"split.{name}", "a fraction from 0 to below 1", share)
+        held_out = self.validation + self.test
+        _require(held_out < 1, "split.validation + split.test", "below 1", round(held_out, 6))
+        try:
+            re.compile(self.group_by or "")
+        except re.error as error:
+            _require(False, "split.group_by", f"a regular expression ({error})", self.group_by)
+
+
+@dataclass(frozen=True)
+class ModelSettings:
+    name: str
+    weights: str | None
+    precision: str
+    features: str
+
+    def __post_init__(self) -> None:
+        require_choice("model.precision", self.precision, "auto", "float32")
+        require_choice("model.features", self.features, "all_blocks", "final_pool")
+
+
+@dataclass(frozen=True)
+class TrainSettings:
+    learning_rate: float
+    epochs: int
+    batch_size: int
+    dropout: float
+    weight_decay: float
+
+    def __post_init__(self) -> None:
+        rate, decay = self.learning_rate, self.weight_decay
+        _require(0 < rate < math.inf, "train.learning_rate", "above 0", rate)
+        _require(self.epochs >= 1, "train.epochs", "at least 1", self.epochs)
+        _require(self.batch_size >= 1, "train.batch_size", "at least 1", self.batch_size)
+        _require(0 <= self.dropout < 1, "train.dropout", "from 0 to below 1", self.dropout)
+        _require(0 <= decay < math.inf, "train.weight_decay", "0 or more", decay)
+
+
+@dataclass(frozen=True)
+class Settings:
+    dataset: str
+    data: DataSettings
+    split: SplitSettings
+    model: ModelSettings
+    train: TrainSettings
+    seed: int
+    device: str
+
+    def __post_init__(self) -> None:
+        require_choice("dataset", self.dataset, "sample", "flower_photos")
+        require_choice("device", self.device, "auto", "cpu", "gpu")
+        _require(0 <= self.seed < 2**31, "seed", "from 0 to 2147483647", self.seed)

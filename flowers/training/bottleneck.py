@@ -1,0 +1,81 @@
+"""Fits a head to cached features, and lets validation choose the epoch."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from flowers.errors import FlowersError
+from flowers.framework import load_keras, on_device
+from flowers.settings import TrainSettings
+from flowers.training.head import Examples, Head, Score
+
+FEWEST_TO_CHOOSE = 50
+"""With fewer validation images than this, their verdict on an epoch is mostly luck."""
+
+
+@dataclass(frozen=True)
+class Epoch:
+    number: int
+    head: Head
+    train: Score
+    validation: Score | None
+
+
+@dataclass(frozen=True)
+class Trainer:
+    classes: int
+    settings: TrainSettings
+    seed: int
+    device: str
+
+    def fit(
+        self,
+        train: Examples,
+        validation: Examples | None = None,
+        on_epoch: Callable[[Epoch], object] = lambda epoch: None,
+    ) -> Epoch:
+        """The epoch with the lowest validation loss, or the last if validation can't tell."""
+        from flowers.training.linear_model import batches, shared_model, steps_per_epoch
+
+        epochs, peak = self.settings.epochs, self.settings.learning_rate
+        steps = steps_per_epoch(train, self.settings.batch_size)
+        validation = validation.loaded() if validation and len(validation.rows) else None
+        is_choosing = validation is not None and len(validation.rows) >= FEWEST_TO_CHOOSE
+        best: list[Epoch] = []
+
+        def begin(index: int, _: object) -> None:
+            model.optimizer.learning_rate = peak * (1 + math.cos(math.pi * index / epochs)) / 2
+
+        def end(index: int, logs: dict[str, float]) -> None:
+            head = model.head()
+            if not np.isfinite(head.bias).all():
+                raise FlowersError(
+                    "Training diverged. Lower train.learning_rate or train.weight_decay."
+                )
+            trained = Score(float(logs["accuracy"]), float(logs["loss"]))
+            epoch = Epoch(index + 1, head, trained, head.score(validation) if validation else None)
+            on_epoch(epoch)
+            if not (best and is_choosing and _loss(best[0]) < _loss(epoch)):
+                best[:] = [epoch]
+
+        hooks = load_keras().callbacks.LambdaCallback(on_epoch_begin=begin, on_epoch_end=end)
+        # NumPy's idle threads spin, and would take the cores from Keras.
+        with on_device(self.device), threadpool_limits(1, "blas"), np.errstate(all="ignore"):
+            model = shared_model(train.matrix.shape[1], self.classes, self.device)
+            model.restart(train, self.settings, self.seed)
+            model.fit(
+                batches(train, steps, self.seed),
+                epochs=epochs,
+                steps_per_epoch=steps,
+                shuffle=False,
+                callbacks=[hooks],
+                verbose=0,
+            )
+        return best[0]
+
+
+def _loss(epoch: Epoch) -> float:
+    return epoch.validation.loss if epoch.validation else math.inf
