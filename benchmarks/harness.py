@@ -1,0 +1,106 @@
+"""What the benchmarks share: their inputs, the peers' environment, and timing whole processes."""
+
+import argparse
+import os
+import platform
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from PIL import Image, ImageOps
+
+from flowers import storage
+from flowers.parallel import usable_cores
+
+ROOT = Path(__file__).parent.parent
+PEERS = ROOT / "benchmarks" / "peers"
+FLOWERS = (sys.executable, "-m", "flowers")
+PHOTO_COUNT = 3670
+
+
+@dataclass(frozen=True)
+class Timing:
+    seconds: float
+    gigabytes: float
+    output: str
+
+    def __str__(self) -> str:
+        return f"{self.seconds:7.1f} s {self.gigabytes:5.2f} GB"
+
+
+def parser(purpose: str | None) -> argparse.ArgumentParser:
+    arguments = argparse.ArgumentParser(description=purpose)
+    arguments.add_argument("photos", type=Path, help="flower_photos, or any folder per class")
+    return arguments
+
+
+def machine() -> str:
+    info = Path("/proc/cpuinfo").read_text() if Path("/proc/cpuinfo").exists() else ""
+    names = [line.partition(": ")[2] for line in info.splitlines() if line.startswith("model name")]
+    flags = [flag for flag in ("avx2", "avx512_vnni", "avx512_bf16", "amx_int8") if flag in info]
+    return f"{usable_cores()} cores of {names[0] if names else platform.machine()} {flags}"
+
+
+def timed(*command: object, cache: Path | None = None) -> Timing:
+    """Wall time and peak memory of a whole process."""
+    environment = {**os.environ, **({"FLOWERS_CACHE": str(cache)} if cache else {})}
+    with tempfile.TemporaryFile("w+") as log:
+        start = time.perf_counter()
+        process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log, env=environment)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        log.seek(0)
+        output = log.read()
+    if status:
+        sys.exit(f"{command} failed:\n{output}")
+    unit = 1 if sys.platform == "darwin" else 1024
+    return Timing(seconds, usage.ru_maxrss * unit / 1e9, output)
+
+
+def verdict(name: str, value: float, *, at_least: float = 0, at_most: float = float("inf")) -> None:
+    target = f"at least {at_least:g}" if at_least else f"at most {at_most:g}"
+    met = "met" if at_least <= value <= at_most else "MISSED"
+    print(f"{name}: {value:.3f} (target {target}: {met})", flush=True)
+
+
+@contextmanager
+def workspace() -> Iterator[Path]:
+    """A folder with a `cache` that holds the weights and the engine, and no features."""
+    with tempfile.TemporaryDirectory(dir=ROOT / "outputs") as name:
+        folder = Path(name)
+        timed(*FLOWERS, "train", f"hydra.run.dir={folder / 'warm-up'}")
+        for kind in ("weights", "engines"):
+            shutil.copytree(storage.cache_root() / kind, folder / "cache" / kind)
+        yield folder
+
+
+def filled_up(photos: Path, folder: Path, number: int = PHOTO_COUNT) -> Path:
+    """The photos, then mirrored and shifted copies up to `number`. The copies are for timing only."""
+    originals = sorted(photos.glob("*/*.jpg"), key=lambda path: path.name)
+    for index in range(number):
+        copy, original = index // len(originals), originals[index % len(originals)]
+        target = folder / original.parent.name / f"{original.stem}_{copy}.jpg"
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if copy == 0:
+            shutil.copyfile(original, target)
+            continue
+        with Image.open(original) as image:
+            shifted = image.crop((copy // 2, 0, image.width, image.height))
+            (ImageOps.mirror(shifted) if copy % 2 else shifted).save(target, quality=95)
+    return folder
+
+
+def peers_python() -> Path:
+    """The peers have their own environment, made on first use."""
+    environment = Path(os.environ.get("FLOWERS_PEERS", ROOT / ".venv-peers"))
+    python, requirements = environment / "bin" / "python", PEERS / "requirements.txt"
+    if not python.exists():
+        subprocess.run([sys.executable, "-m", "venv", environment], check=True)
+    subprocess.run([python, "-m", "pip", "install", "--quiet", "-r", requirements], check=True)
+    return python
