@@ -69,9 +69,13 @@ def main() -> None:
     features([samples[index % len(samples)] for index in range(options.images)], engine)
     speed = options.images / (time.perf_counter() - start)
 
-    exact = features(samples[:CHECKED], choose_engine(backbone, "float32", "gpu")).astype(np.float32)
+    exact = features(samples[:CHECKED], choose_engine(backbone, "float32", "gpu")).astype(
+        np.float32
+    )
     norms = np.linalg.norm(mixed, axis=1) * np.linalg.norm(exact, axis=1)
-    verdict("Worst cosine with float32", ((mixed * exact).sum(axis=1) / norms).min(), at_least=0.999)
+    verdict(
+        "Worst cosine with float32", ((mixed * exact).sum(axis=1) / norms).min(), at_least=0.999
+    )
     weights_file, _ = weights.locate(inception_v3.WEIGHTS, options.weights)
     reference, peer_speed = timm_features(options.photos, weights_file, options.images)
     error = np.linalg.norm(exact[:, -2048:] - reference) / np.linalg.norm(reference)

@@ -81,7 +81,7 @@ def workspace() -> Iterator[Path]:
 
 
 def filled_up(photos: Path, folder: Path, number: int = PHOTO_COUNT) -> Path:
-    """The photos, then mirrored and shifted copies up to `number`. The copies are for timing only."""
+    """The photos, then mirrored and shifted copies up to `number`, for timing only."""
     originals = sorted(photos.glob("*/*.jpg"), key=lambda path: path.name)
     for index in range(number):
         copy, original = index // len(originals), originals[index % len(originals)]

@@ -2,7 +2,17 @@
 
 import json
 
-from harness import FLOWERS, PEERS, filled_up, machine, parser, peers_python, timed, verdict, workspace
+from harness import (
+    FLOWERS,
+    PEERS,
+    filled_up,
+    machine,
+    parser,
+    peers_python,
+    timed,
+    verdict,
+    workspace,
+)
 
 TARGETS = {"timm": 2, "keras": 2.5, "openvino": 1.5}
 

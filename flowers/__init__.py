@@ -6,14 +6,16 @@ from typing import TYPE_CHECKING, Any
 from flowers.errors import FlowersError
 
 if TYPE_CHECKING:
-    from flowers.api import load, train
+    from flowers import records
+    from flowers.api import dataset, load, train
     from flowers.results.run import Prediction, Run
 
-__all__ = ["FlowersError", "Prediction", "Run", "load", "train"]
+__all__ = ["FlowersError", "Prediction", "Run", "dataset", "load", "records", "train"]
 
 # Imported on first use, so that the command line starts at once.
 _HOMES = {
     "train": "flowers.api",
+    "dataset": "flowers.api",
     "load": "flowers.api",
     "Run": "flowers.results.run",
     "Prediction": "flowers.results.run",
@@ -21,6 +23,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "records":
+        return importlib.import_module("flowers.records")
     if name not in _HOMES:
         raise AttributeError(f"module 'flowers' has no attribute {name!r}")
     return getattr(importlib.import_module(_HOMES[name]), name)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from flowers.errors import explained_os_errors
+from flowers.parallel import reuse_freed_memory
 from flowers.results.run import Run
 
 PathLike = str | os.PathLike[str]
@@ -41,6 +42,43 @@ def train(
         if data is not None and not isinstance(data, str | os.PathLike):
             source = arrays.from_memory(data, checked.data)
         return pipeline.train(checked, Path(output or composed.hydra.run.dir).expanduser(), source)
+
+
+def dataset(
+    path: PathLike,
+    split: str | None = None,
+    *,
+    image_size: int | tuple[int, int] = 299,
+    batch_size: int | None = 32,
+    drop_remainder: bool = False,
+    epochs: int | None = 1,
+    shuffle: bool = False,
+    seed: int = 0,
+    decode: bool = True,
+    settings: Mapping[str, Any] | None = None,
+) -> Any:
+    """Any source as a `tf.data.Dataset` of (float32 RGB 0-255, class index), with `class_names`.
+
+    `split` is "train", "validation" or "test", as training divides them, or None for every image.
+    `batch_size=None` doesn't batch, and `epochs=None` never ends. `decode=False` gives (name,
+    bytes) instead. `settings` takes `data.*` and `split.*`, as in `{"split.seed": 1}`.
+    """
+    from flowers import config
+    from flowers.data import streaming
+    from flowers.data.sources import open_source
+    from flowers.framework import load_tensorflow
+
+    height, width = (image_size, image_size) if isinstance(image_size, int) else image_size
+    stream = streaming.Stream(
+        (height, width), batch_size, drop_remainder, epochs, shuffle, seed, decode
+    )
+    checked = config.data_settings((), settings)
+    with explained_os_errors():
+        source = open_source(os.fspath(path), checked.data)
+        source.announce()
+        samples, classes = streaming.choose(source, split, checked.split)
+    reuse_freed_memory()
+    return streaming.build(load_tensorflow(), samples, classes, stream)
 
 
 def load(run: PathLike) -> Run:

@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import os
+import re
 import sys
 from collections.abc import Sequence
 
@@ -10,6 +11,7 @@ from flowers import console
 from flowers.errors import FlowersError, explained_os_errors
 
 _INTERRUPTED = 130
+_SETTING = re.compile(r"(data|data\.\w+|split\.\w+)=")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -21,7 +23,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
                 train.run(arguments[1:])
             else:
-                options = _parser().parse_args(arguments)
+                options = _parse(arguments)
                 importlib.import_module(f"flowers.commands.{options.command}").run(options)
     except FlowersError as error:
         console.say(f"Error: {error}")
@@ -34,10 +36,22 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(1)
 
 
-def _positive(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"must be a whole number from 1 up, not {text}")
+def _parse(arguments: list[str]) -> argparse.Namespace:
+    """Settings such as `split.seed=1` may stand anywhere after the command."""
+    settings = [text for text in arguments if _SETTING.match(text) and not os.path.lexists(text)]
+    options = _parser().parse_args([text for text in arguments if text not in settings])
+    options.settings = settings
+    return options
+
+
+def _whole(text: str, lowest: int = 0) -> int:
+    if not text.isdecimal() or int(text) < lowest:
+        raise argparse.ArgumentTypeError(f"must be a whole number from {lowest} up, not {text}")
     return int(text)
+
+
+def _positive(text: str) -> int:
+    return _whole(text, lowest=1)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -46,12 +60,13 @@ def _parser() -> argparse.ArgumentParser:
     )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, purpose: str) -> argparse.ArgumentParser:
-        return commands.add_parser(name, help=purpose, description=purpose)
+    def command(name: str, purpose: str, settings: str = "") -> argparse.ArgumentParser:
+        epilog = settings and f"It also takes settings, such as {settings}."
+        return commands.add_parser(name, help=purpose, description=purpose, epilog=epilog)
 
     command("train", "Train a classifier. `flowers train --help` lists the settings.")
 
-    predict = command("predict", "Classify images with a run's model.")
+    predict = command("predict", "Classify images with a run's model.", "data.image_key=photo")
     predict.add_argument("run", metavar="RUN", help="a run folder")
     predict.add_argument(
         "inputs", metavar="INPUT", nargs="+", help="a file, folder, glob or source"
@@ -60,4 +75,21 @@ def _parser() -> argparse.ArgumentParser:
     predict.add_argument("--output", metavar="FILE.csv", help="instead of standard output")
     predict.add_argument("--force", action="store_true", help="replace the output if it exists")
     predict.add_argument("--device", choices=("auto", "cpu", "gpu"), default="auto")
+
+    both = "data.labels=names.txt or split.seed=1"
+    convert = command("convert", "Write a data set in another form, with its split.", both)
+    convert.add_argument("data", metavar="DATA", help="any source")
+    convert.add_argument("destination", metavar="DEST", help="a folder, or a .npz or .npy file")
+    convert.add_argument("--to", required=True, choices=("directory", "tfrecord", "npy"))
+    convert.add_argument("--shards", type=_positive, metavar="N", help="for each split")
+    convert.add_argument(
+        "--compression", type=str.lower, choices=("none", "gzip", "zlib"), default="none"
+    )
+    convert.add_argument("--force", action="store_true", help="replace an earlier conversion")
+
+    inspect = command("inspect", "Summarise a data set, or show TFRecords.", both)
+    inspect.add_argument("path", metavar="PATH", help="any source, or one tf.train.Example")
+    inspect.add_argument("--keys", default="", metavar="A,B", help="show only these features")
+    inspect.add_argument("--limit", type=_whole, default=2, metavar="N", help="records to show")
+    inspect.add_argument("--json", action="store_true", help="print JSON")
     return parser

@@ -76,6 +76,18 @@ def settings_of(config: DictConfig) -> Settings:
         return OmegaConf.to_object(OmegaConf.merge(schema, own))  # type: ignore[return-value]
 
 
+def data_settings(overrides: Sequence[str], keywords: Mapping[str, Any] | None = None) -> Settings:
+    """For commands that read data and don't train: only `data` and `split` mean anything."""
+    every = [*map(quote_typed, overrides), *overrides_of(keywords or {})]
+    for override in every:
+        if not re.match(r"data(\.(?!path=)|=)|split\.", override):
+            raise FlowersError(
+                f"Can't use {override} here. This takes data.* and split.* settings, as in "
+                "data.labels=names.txt or split.seed=1."
+            )
+    return settings_of(compose(every))
+
+
 def is_override(text: str) -> bool:
     return bool(re.match(r"[+~]*[\w.]+=", text)) and not os.path.lexists(text)
 

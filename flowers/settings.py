@@ -16,6 +16,11 @@ def require_choice(setting: str, received: str, *choices: str) -> None:
     _require(received in choices, setting, "one of " + ", ".join(choices), received)
 
 
+def require_at_least_one(**numbers: int | None) -> None:
+    for name, number in numbers.items():
+        _require(number is None or number >= 1, name, "at least 1", number)
+
+
 @dataclass(frozen=True)
 class DataSettings:
     """Where the images are. What is left at None is inferred from the data."""

@@ -30,7 +30,9 @@ def train(photos, _, output):
     def keep(request, index):
         features[index] = request.get_output_tensor().data[0]
 
-    model = openvino.Core().compile_model(f"{output}.xml", "CPU", {"PERFORMANCE_HINT": "THROUGHPUT"})
+    model = openvino.Core().compile_model(
+        f"{output}.xml", "CPU", {"PERFORMANCE_HINT": "THROUGHPUT"}
+    )
     queue = openvino.AsyncInferQueue(model)
     queue.set_callback(keep)
     for index, path in enumerate(paths):

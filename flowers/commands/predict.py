@@ -26,7 +26,7 @@ def run(options: Namespace) -> None:
     ]
     failures = 0
     with _output(options) as file:
-        samples = inputs.gather(options.inputs, DataSettings())
+        samples = inputs.gather(options.inputs, _data_settings(options.settings))
         predictions = trained.stream(samples, options.device)
         if not file.isatty():
             predictions = console.progress(
@@ -51,6 +51,14 @@ def run(options: Namespace) -> None:
             raise FlowersError("None of the images could be read.")
     if failures:
         console.warn(f"{failures:,} of {len(samples):,} images couldn't be read.")
+
+
+def _data_settings(overrides: list[str]) -> DataSettings:
+    if not overrides:
+        return DataSettings()
+    from flowers import config  # Hydra would take a quarter of the time for one photo.
+
+    return config.data_settings(overrides).data
 
 
 @contextmanager

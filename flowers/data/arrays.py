@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from flowers import console
-from flowers.data import labels, npy_files, pixels
+from flowers.data import labels, npy_files, pixels, versions
 from flowers.data.npy_files import Array
 from flowers.data.samples import SPLITS, Sample, Source, sorted_classes, split_in, words
 from flowers.errors import FlowersError
@@ -52,6 +52,8 @@ def read(root: Path, names: list[str], settings: DataSettings) -> Source:
     for name in paths:
         if name.lower().endswith(".npz"):
             arrays = npy_files.load_archive(root / name)
+            if versions.ARRAY in arrays:
+                versions.require_known(arrays[versions.ARRAY][0], root / name)
             parts += _pair(arrays, name)
             classes = classes if classes is not None else _stored_classes(arrays)
         elif _is_bundle(array := npy_files.load(root / name)):
@@ -228,7 +230,6 @@ def _class_names(
     if classes and used and not file:
         names = labels.number_names(classes, used, "The array of class names")
         return labels.select(names, used, "The array of class names")
-    source.only_ids = bool(used) and file is None
     if file and used:
         source.notes.append(f"Class names: {file}")
     return labels.name_ids(used, file)

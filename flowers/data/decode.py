@@ -47,16 +47,18 @@ def decode(content: Content, size: int | tuple[int, int]) -> np.ndarray:
 def describe(content: Content) -> tuple[str, int, int]:
     """Format, height and width, from the header alone."""
     with _opened(content) as image:
-        return image.format or "pixels", image.height, image.width
+        return _header(image)
 
 
-def check(content: Content) -> None:
-    """Raise if the image is unreadable. A JPEG or PNG with a sound header and ending passes."""
+def check(content: Content) -> tuple[str, int, int]:
+    """`describe`, raising if it is unreadable. A JPEG or PNG passes on its header and ending."""
     with _opened(content) as image:
+        header = _header(image)
         ending = _ENDINGS.get(image.format or "")
         if isinstance(content, bytes) and not (ending and content.endswith(ending)):
             image.draft(None, (1, 1))
             image.load()
+        return header
 
 
 def has_image_suffix(name: str) -> bool:
@@ -76,6 +78,10 @@ def read_file(path: Path) -> bytes:
     if path.stat().st_size > MOST_BYTES:
         raise UnreadableImage(f"larger than the limit of {MOST_BYTES >> 30} GiB")
     return path.read_bytes()
+
+
+def _header(image: Image.Image) -> tuple[str, int, int]:
+    return image.format or "pixels", image.height, image.width
 
 
 @contextmanager

@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from flowers import console
-from flowers.data import decode
-from flowers.data.samples import TRAIN, Sample, Source, sorted_classes, split_in, words
+from flowers.data import decode, labels
+from flowers.data.samples import TRAIN, Sample, Source, are_ids, sorted_classes, split_in, words
+from flowers.settings import DataSettings
 
 _NOT_IMAGES = (".txt", ".md", ".csv", ".json", ".xml", ".yaml", ".html")
 # What may stand beside the split's name in a split folder's name, as in `seg_train`.
@@ -18,7 +20,7 @@ Place = tuple[str | None, str | None]
 """An image's label and split."""
 
 
-def read(root: Path, names: list[str]) -> Source:
+def read(root: Path, names: list[str], settings: DataSettings) -> Source:
     images = [name for name in names if holds_image(root, name)]
     folders = [name.split("/")[:-1] for name in images]
     place = _layout(folders)
@@ -27,10 +29,24 @@ def read(root: Path, names: list[str]) -> Source:
         label, split = place(path)
         source.samples.append(Sample(name, label, partial(_read, root, name), split))
     source.classes = sorted_classes(source.samples)
+    if settings.labels:
+        _name_classes(source, labels.find_file(settings.labels, root))
     others = sorted(set(names) - set(images))
     if others := [name for name in others if "/" in name and not name.endswith(_NOT_IMAGES)]:
         source.notes.append(f"Passed over files that aren't images: {console.some(others, 3)}")
     return source
+
+
+def _name_classes(source: Source, file: Path | None) -> None:
+    """Folders called 0, 1, 2 are ids."""
+    if not are_ids(source.classes):
+        source.warnings.append("data.labels isn't used: the class folders already have names.")
+        return
+    names = labels.name_ids([int(name) for name in source.classes], file)
+    source.classes = list(names.values())
+    source.samples = [
+        replace(one, label=one.label and names[int(one.label)]) for one in source.samples
+    ]
 
 
 def holds_image(root: Path, name: str) -> bool:

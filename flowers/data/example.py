@@ -88,6 +88,11 @@ def kind_of(values: Values) -> str:
     return "bytes" if isinstance(values, list) else values.dtype.name
 
 
+def is_readable_text(content: bytes) -> bool:
+    text = "".join(content.decode(errors="replace").split())
+    return "\ufffd" not in text and text.isprintable()
+
+
 def _values(message: Any) -> Example:
     example: Example = {}
     for key, feature in sorted(message.features.feature.items()):

@@ -4,7 +4,7 @@ import gzip
 import io
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
@@ -81,20 +81,18 @@ def frame(record: bytes) -> bytes:
     return b"".join((length, _checksum(length), record, _checksum(record)))
 
 
-class Writer:
-    def __init__(self, path: Path, compression: str = "none") -> None:
-        self._file = path.open("wb")
-        window = zlib.MAX_WBITS + (16 if compression == "gzip" else 0)
-        self._deflater = None if compression == "none" else zlib.compressobj(1, wbits=window)
-
-    def write(self, record: bytes) -> None:
-        framed = frame(record)
-        self._file.write(self._deflater.compress(framed) if self._deflater else framed)
-
-    def close(self) -> None:
-        with self._file:
-            if self._deflater:
-                self._file.write(self._deflater.flush())
+def write(path: Path, contents: Iterable[bytes], compression: str = "none") -> int:
+    """Returns the number of records."""
+    window = zlib.MAX_WBITS + (16 if compression == "gzip" else 0)
+    deflater = None if compression == "none" else zlib.compressobj(1, wbits=window)
+    number = 0
+    with path.open("wb") as file:
+        for record in contents:
+            file.write(deflater.compress(frame(record)) if deflater else frame(record))
+            number += 1
+        if deflater:
+            file.write(deflater.flush())
+    return number
 
 
 def _open(path: Path, compression: str) -> IO[bytes] | gzip.GzipFile:

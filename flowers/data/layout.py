@@ -8,7 +8,7 @@ import numpy as np
 
 from flowers import console
 from flowers.data import decode, pixels
-from flowers.data.example import Example, Values, kind_of
+from flowers.data.example import Example, Values, is_readable_text, kind_of
 from flowers.errors import FlowersError, UnreadableImage
 from flowers.settings import DataSettings
 
@@ -24,7 +24,7 @@ _SIDE_KEYS = (
 )
 _SHAPE_KEYS = ("image/shape", "shape")
 _NEVER_LABELS = frozenset(("id", "index", "idx", "image/id", "image_id")).union(*_SIDE_KEYS)
-_SHORTEST_IMAGE = 48
+_SHORTEST_IMAGE = 64
 
 
 @dataclass(frozen=True)
@@ -122,8 +122,11 @@ def _is_text(values: Values) -> bool:
     return isinstance(values, list) and len(values) == 1
 
 
-def _is_long(values: Values) -> bool:
-    return len(values[0] if _is_text(values) else values) >= _SHORTEST_IMAGE
+def _could_be_pixels(values: Values) -> bool:
+    if isinstance(values, list):
+        is_long = len(values) == 1 and len(values[0]) >= _SHORTEST_IMAGE
+        return is_long and not is_readable_text(values[0])
+    return values.dtype.kind == "f" and len(values) >= _SHORTEST_IMAGE
 
 
 def _image_key(seen: Example) -> str:
@@ -133,7 +136,7 @@ def _image_key(seen: Example) -> str:
     candidates = [key for key, content in texts.items() if decode.is_image(content)]
     if not candidates:
         # Bare pixels show only in being the one long feature.
-        long = [key for key, values in seen.items() if _is_long(values) and key not in _FILE_KEYS]
+        long = [key for key, values in seen.items() if _could_be_pixels(values)]
         candidates = long if len(long) == 1 else []
     if len(candidates) == 1:
         return candidates[0]

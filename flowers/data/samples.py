@@ -60,8 +60,6 @@ class Source:
     samples: list[Sample] = field(default_factory=list)
     classes: list[str] = field(default_factory=list)
     """In the order of the source's ids, or sorted where it has none."""
-    only_ids: bool = False
-    """The classes are bare numbers, for want of names."""
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
@@ -74,6 +72,10 @@ class Source:
             console.say(note)
         for warning in self.warnings:
             console.warn(warning)
+
+
+def are_ids(classes: Sequence[str]) -> bool:
+    return bool(classes) and all(name.isdecimal() for name in classes)
 
 
 def sorted_classes(samples: Sequence[Sample]) -> list[str]:

@@ -1,10 +1,11 @@
-"""Finding the shards among a folder's files, and reading their records."""
+"""Finding the shards among a folder's files, and reading and writing their records."""
 
 import re
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import IO
 
@@ -40,6 +41,18 @@ def select(root: Path, names: list[str]) -> list[str]:
 
 def records(path: Path) -> Iterator[bytes]:
     return iter([example.read_single(path)]) if is_single_example(path) else framing.records(path)
+
+
+def write(
+    contents: Iterable[bytes], total: int, prefix: Path, number: int, compression: str
+) -> list[Path]:
+    """Divide `total` records evenly, in order, among PREFIX-00000-of-0000N."""
+    remaining = iter(contents)
+    paths = [Path(f"{prefix}-{index:05}-of-{number:05}") for index in range(number)]
+    for index, path in enumerate(paths):
+        size = total // number + (index < total % number)
+        framing.write(path, islice(remaining, size), compression)
+    return paths
 
 
 def missing(names: list[str]) -> list[str]:

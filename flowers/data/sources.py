@@ -3,7 +3,17 @@
 from pathlib import Path
 
 from flowers import console
-from flowers.data import archive, arrays, decode, directory, files, shards, table, tfrecord
+from flowers.data import (
+    archive,
+    arrays,
+    decode,
+    directory,
+    files,
+    shards,
+    table,
+    tfrecord,
+    versions,
+)
 from flowers.data.samples import Source
 from flowers.errors import FlowersError
 from flowers.settings import DataSettings
@@ -11,19 +21,19 @@ from flowers.settings import DataSettings
 
 def open_source(path: str, settings: DataSettings) -> Source:
     root, names = locate(path)
-    kind = detect(root, names, path) if settings.kind == "auto" else settings.kind
-    if kind == "directory":
-        source = directory.read(root, names)
-    elif kind == "tfrecord":
-        source = tfrecord.read(root, names, settings)
-    elif kind == "npy":
-        source = arrays.read(root, names, settings)
-    else:
-        source = table.read(_only_table(root, names), settings)
+    source = read(kind_of(root, names, path, settings), root, names, settings)
     if not source.samples:
-        hint = "" if settings.kind == "auto" else f" If it isn't {kind} data, try data=auto."
+        hint = "" if settings.kind == "auto" else f" If it isn't {source.kind} data, try data=auto."
         raise FlowersError(f"Found no images in {path}. Check the path.{hint}")
     return source
+
+
+def read(kind: str, root: Path, names: list[str], settings: DataSettings) -> Source:
+    versions.require_known_folder(root)
+    if kind == "csv":
+        return table.read(_only_table(root, names), settings)
+    readers = {"directory": directory.read, "tfrecord": tfrecord.read, "npy": arrays.read}
+    return readers[kind](root, names, settings)
 
 
 def locate(path: str) -> tuple[Path, list[str]]:
@@ -35,7 +45,9 @@ def locate(path: str) -> tuple[Path, list[str]]:
     return root, names
 
 
-def detect(root: Path, names: list[str], path: str) -> str:
+def kind_of(root: Path, names: list[str], path: str, settings: DataSettings) -> str:
+    if settings.kind != "auto":
+        return settings.kind
     images = [name for name in names if decode.has_image_suffix(name)]
     others = [name for name in names if not decode.has_image_suffix(name)]
     if len({name.partition("/")[0] for name in images if "/" in name}) > 1:

@@ -139,7 +139,7 @@ def _label_names(
     names = labels.name_ids(ids.values(), file)
     if file is None and labels.UNLABELLED in ids.values():
         names = {labels.UNLABELLED: "-1", **names}  # In a table, -1 and 1 are usually two classes.
-    source.classes, source.only_ids = list(names.values()), file is None
+    source.classes = list(names.values())
     return {cell: names[number] for cell, number in ids.items() if number in names}
 
 

@@ -104,7 +104,6 @@ def _class_names(
         if isinstance(record.label, int) and record.label != labels.UNLABELLED:
             stored.setdefault(record.label, set()).update(filter(None, [record.class_name]))
     if settings.labels or not all(stored.values()):
-        source.only_ids = file is None
         if file:
             source.notes.append(f"Class names: {file}")
         return labels.name_ids(stored.keys(), file)

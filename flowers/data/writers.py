@@ -7,8 +7,6 @@ import random
 import re
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing
-from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +14,8 @@ import numpy as np
 from PIL import Image
 
 from flowers import console
-from flowers.data import decode, example, files, framing, labels
+from flowers.data import decode, example, files, labels, versions
+from flowers.data import shards as shard_files
 from flowers.data.samples import SPLITS, Content, Sample
 from flowers.data.selection import Selection
 from flowers.errors import FlowersError, UnreadableImage
@@ -93,19 +92,7 @@ def shards(
         mean_size = np.mean([len(record(sample)) for sample in samples[:_SAMPLES_MEASURED]])
         number = math.ceil(mean_size * len(samples) / _SHARD_BYTES)
     records = _bar(ordered_map(record, samples, chunk=32), samples)
-    write_shards(records, prefix, number, compression)
-
-
-def write_shards(
-    records: Iterable[bytes], prefix: Path, number: int, compression: str
-) -> list[Path]:
-    """Deal records to the shards in turn."""
-    paths = [Path(f"{prefix}-{index:05}-of-{number:05}") for index in range(number)]
-    with ExitStack() as stack:
-        opened = [stack.enter_context(closing(framing.Writer(path, compression))) for path in paths]
-        for record, shard in zip(records, cycle(opened)):
-            shard.write(record)
-    return paths
+    shard_files.write(records, len(samples), prefix, number, compression)
 
 
 def npz(selection: Selection, path: Path) -> None:
@@ -116,6 +103,7 @@ def npz(selection: Selection, path: Path) -> None:
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)
 
+        add(versions.ARRAY, np.array(versions.CURRENT))
         add("class_names", np.array(selection.classes))
         for split, samples in parts(selection).items():
             if not samples:

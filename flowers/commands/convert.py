@@ -1,0 +1,26 @@
+"""`flowers convert`."""
+
+from argparse import Namespace
+from pathlib import Path
+
+from flowers import config, console
+from flowers.data.convert import Target, convert
+from flowers.data.sources import open_source
+from flowers.parallel import reuse_freed_memory
+
+_SKIPPED_SHOWN = 20
+
+
+def run(options: Namespace) -> None:
+    reuse_freed_memory()
+    settings = config.data_settings(options.settings)
+    path = Path(options.destination).expanduser().resolve()
+    target = Target(path, options.to, options.shards, options.compression, options.force)
+    target.require_free(Path(options.data).expanduser())
+    source = open_source(options.data, settings.data)
+    source.announce()
+    selection = convert(source, settings.split, target)
+    for item in selection.skipped[:_SKIPPED_SHOWN]:
+        console.say(f"  {item.sample}: {item.reason}")
+    counts = ", ".join(f"{number:,} {name}" for name, number in selection.counts().items())
+    console.show(f"Wrote {options.destination}: {len(selection.classes):,} classes; {counts}.")
