@@ -23,6 +23,7 @@ split:
   validation: 0.1
   test: 0.1  # 0 for a final fit
   seed: 0
+  folds: null  # of cross-validation; 0 for none; by default 5 where few images are held out
   group_by: null  # a regular expression; names with the same match stay in one split
   reuse: null  # an earlier run, whose split is kept
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -34,14 +35,15 @@ def train(
     if isinstance(data, str | os.PathLike):
         settings["data.path"] = os.fspath(data)
     with explained_os_errors():
-        composed = config.compose(
-            [*map(config.quote_typed, overrides), *config.overrides_of(settings)]
-        )
+        every = [*map(config.quote_typed, overrides), *config.overrides_of(settings)]
+        composed = config.compose(every)
         checked = config.settings_of(composed)
-        source = None
+        source, command = None, config.command(every)
         if data is not None and not isinstance(data, str | os.PathLike):
             source = arrays.from_memory(data, checked.data)
-        return pipeline.train(checked, Path(output or composed.hydra.run.dir).expanduser(), source)
+            command = f"flowers.train({', '.join(['arrays', *map(repr, every)])})"
+        job = pipeline.Job(checked, Path(output or composed.hydra.run.dir).expanduser(), command)
+        return pipeline.train(job, partial(pipeline.prepare, source=source))
 
 
 def dataset(

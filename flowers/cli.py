@@ -76,6 +76,19 @@ def _parser() -> argparse.ArgumentParser:
     predict.add_argument("--force", action="store_true", help="replace the output if it exists")
     predict.add_argument("--device", choices=("auto", "cpu", "gpu"), default="auto")
 
+    evaluate = command("evaluate", "Score a run on labelled data.", "data.label_key=species")
+    evaluate.add_argument("run", metavar="RUN", help="a run folder")
+    evaluate.add_argument("data", metavar="DATA", help="any source")
+    evaluate.add_argument("--labels", metavar="FILE", help="class names, if the data has only ids")
+    evaluate.add_argument("--json", action="store_true", help="print JSON")
+    evaluate.add_argument("--device", choices=("auto", "cpu", "gpu"), default="auto")
+
+    export = command("export", "Write a run's model for another runtime, and check it there.")
+    export.add_argument("run", metavar="RUN", help="a run folder")
+    export.add_argument("--to", required=True, choices=("keras", "savedmodel", "tflite", "onnx"))
+    export.add_argument("--output", required=True, metavar="PATH")
+    export.add_argument("--force", action="store_true", help="replace an earlier export")
+
     both = "data.labels=names.txt or split.seed=1"
     convert = command("convert", "Write a data set in another form, with its split.", both)
     convert.add_argument("data", metavar="DATA", help="any source")

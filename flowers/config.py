@@ -4,6 +4,7 @@ import dataclasses
 import difflib
 import os
 import re
+import shlex
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -172,6 +173,18 @@ def _unknown(key: str) -> str:
     close = close or difflib.get_close_matches(key, known, n=1)
     hint = f" Did you mean {close[0]}?" if close else ""
     return f"There is no setting {key}.{hint} `flowers train --help` lists them all."
+
+
+def command(overrides: Sequence[str]) -> str:
+    """The shell command that runs these settings again, into a new folder."""
+    plain = (re.sub(r"='([\w./-]+)'$", r"=\1", text) for text in overrides)
+    return shlex.join(
+        ["flowers", "train", *(text for text in plain if not re.match(r"\+*hydra[./]", text))]
+    )
+
+
+def job_overrides() -> list[str]:
+    return OmegaConf.to_container(HydraConfig.get().overrides.task)  # type: ignore[return-value]
 
 
 def job_folder() -> Path:

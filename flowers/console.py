@@ -16,6 +16,10 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def one_line(text: str) -> str:
+    return printable(text).replace("\n", "\\n")
+
+
 def show(text: str) -> None:
     print(printable(text), flush=True)
 
@@ -35,7 +39,7 @@ def progress(title: str, items: Iterable[Any] | None = None, **options: Any) -> 
 
 def table(rows: Sequence[Sequence[object]]) -> str:
     """Align columns: the first to the left, the others to the right."""
-    cells = [[printable(str(cell)) for cell in row] for row in rows]
+    cells = [[one_line(str(cell)) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     lines = ([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in cells)
     return "\n".join("  " + "  ".join(line).rstrip() for line in lines)

@@ -52,13 +52,10 @@ def on_device(device: str) -> AbstractContextManager[object]:
 
 
 @contextmanager
-def _quiet_start() -> Iterator[None]:
-    for name, value in _ENVIRONMENT.items():
-        os.environ.setdefault(name, value)
-    # TensorFlow's C++ writes to the descriptor before it has read its log level.
+def silenced() -> Iterator[None]:
+    """TensorFlow's C++ writes to the descriptor, whatever its log level."""
     sys.stderr.flush()
-    original, was_collecting = os.dup(2), gc.isenabled()
-    gc.disable()  # The import makes a million objects and no garbage.
+    original = os.dup(2)
     try:
         with Path(os.devnull).open("wb") as sink:
             os.dup2(sink.fileno(), 2)
@@ -67,6 +64,18 @@ def _quiet_start() -> Iterator[None]:
         sys.stderr.flush()
         os.dup2(original, 2)
         os.close(original)
+
+
+@contextmanager
+def _quiet_start() -> Iterator[None]:
+    for name, value in _ENVIRONMENT.items():
+        os.environ.setdefault(name, value)
+    was_collecting = gc.isenabled()
+    gc.disable()  # The import makes a million objects and no garbage.
+    try:
+        with silenced():
+            yield
+    finally:
         if was_collecting:
             gc.freeze()
             gc.enable()

@@ -1,11 +1,15 @@
 """source -> samples -> decode -> backbone -> feature cache -> split -> head -> run folder"""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 from flowers import console
+from flowers.audit.duplicates import find_duplicates
+from flowers.audit.suspects import find_suspects
 from flowers.backbones import open_backbone
 from flowers.data import builtin
-from flowers.data.samples import TEST, TRAIN, VALIDATION, Source
+from flowers.data.samples import SPLITS, TEST, TRAIN, VALIDATION, Source
 from flowers.data.selection import require_classes, require_trainable, select
 from flowers.data.sources import open_source
 from flowers.features.devices import choose_engine
@@ -14,43 +18,53 @@ from flowers.parallel import reuse_freed_memory
 from flowers.results import folder as run_folder
 from flowers.results.dashboard import Dashboard
 from flowers.results.outcome import Outcome
-from flowers.results.run import Run
+from flowers.results.run import CROSS_VALIDATION, Run
 from flowers.settings import Settings
-from flowers.training.bottleneck import Trainer
-from flowers.training.head import Examples
+from flowers.training.experiment import Experiment, Prepared
 
 
-def train(
-    settings: Settings, folder: Path, source: Source | None = None, is_trial: bool = False
-) -> Run:
-    """A trial of a sweep never sees its test set."""
+@dataclass(frozen=True)
+class Job:
+    settings: Settings
+    folder: Path
+    command: str
+    role: str = "run"
+    """Or, in a sweep, "trial" and "winner". Only the winner sees the test set, and only once."""
+
+
+def prepare(settings: Settings, source: Source | None = None) -> Prepared:
     reuse_freed_memory()
-    run_folder.require_vacant(folder)
-    source = source or open_data(settings)
+    if source is None:
+        path = settings.data.path or str(builtin.prepare(settings.dataset, settings.data.kind))
+        source = open_source(path, settings.data)
     source.announce()
     require_classes(source, source.classes)
-
-    backbone = open_backbone(settings.model)
-    engine = choose_engine(backbone, settings.model.precision, settings.device)
+    engine = choose_engine(open_backbone(settings.model), settings.model.precision, settings.device)
     console.say(f"Device: {engine}")
     features = extract(source.labelled, engine)
     selection = select(source, features.entries, features.unreadable, settings.split)
     require_trainable(source, selection)
+    return Prepared(engine, features, selection, find_duplicates(selection, features.thumbnails))
 
-    def examples(split: str) -> Examples:
-        return Examples(features.matrix, selection.labels, selection.rows(split))
 
-    run_folder.begin(folder, settings)
-    trainer = Trainer(len(selection.classes), settings.train, settings.seed, engine.device)
-    with Dashboard(folder, settings) as dashboard:
-        best = trainer.fit(examples(TRAIN), examples(VALIDATION), dashboard.add_epoch)
-        scored = (VALIDATION,) if is_trial else (VALIDATION, TEST)
-        outcome = Outcome(settings, engine, features, selection, best, scored)
+def train(job: Job, get_data: Callable[[Settings], Prepared] = prepare) -> Run:
+    settings, is_trial = job.settings, job.role == "trial"
+    run_folder.require_vacant(job.folder)
+    data = get_data(settings)
+    experiment = Experiment(data, settings)
+    run_folder.begin(job.folder, settings)
+    with Dashboard(job.folder, settings) as dashboard:
+        fitted = experiment.fit(dashboard.add_epoch)
+        held_out = (VALIDATION,) if is_trial else (VALIDATION, TEST)
+        predictions = {split: experiment.score(fitted, split) for split in held_out}
+        folds = settings.split.folds
+        if folds is None:
+            folds = experiment.folds_by_default() if job.role == "run" else 0
+        if folds:
+            pool = SPLITS if job.role == "run" else (TRAIN, VALIDATION)
+            predictions[CROSS_VALIDATION] = experiment.cross_validate(fitted, pool, folds)
+        suspects = None if is_trial else find_suspects(data.selection, data.features.matrix)
+        outcome = Outcome(settings, job.command, data, fitted, predictions, folds, suspects)
         dashboard.add_outcome(outcome)
-    run_folder.finish(folder, outcome)
-    return Run(folder)
-
-
-def open_data(settings: Settings) -> Source:
-    path = settings.data.path or str(builtin.prepare(settings.dataset, settings.data.kind))
-    return open_source(path, settings.data)
+    run_folder.finish(job.folder, outcome, dashboard.history)
+    return Run(job.folder)

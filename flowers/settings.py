@@ -50,6 +50,7 @@ class SplitSettings:
     validation: float
     test: float
     seed: int
+    folds: int | None = None
     group_by: str | None = None
     reuse: str | None = None
 
@@ -58,6 +59,12 @@ class SplitSettings:
             _require(0 <= share < 1, f"split.{name}", "a fraction from 0 to below 1", share)
         held_out = self.validation + self.test
         _require(held_out < 1, "split.validation + split.test", "below 1", round(held_out, 6))
+        _require(
+            self.folds is None or self.folds == 0 or self.folds >= 2,
+            "split.folds",
+            "at least 2, or 0 for none",
+            self.folds,
+        )
         try:
             re.compile(self.group_by or "")
         except re.error as error:

@@ -20,7 +20,14 @@ def _job(composed: DictConfig) -> float | None:
         from flowers import pipeline
         from flowers.results import summary
 
-        finished = pipeline.train(settings, folder, is_trial=config.is_trial())
+        finished = pipeline.train(
+            pipeline.Job(
+                settings,
+                folder,
+                config.command(config.job_overrides()),
+                "trial" if config.is_trial() else "run",
+            )
+        )
     finally:
         with suppress(OSError):
             folder.rmdir()  # Hydra made it, and it is empty if the run never began.

@@ -55,6 +55,10 @@ def draw_sample(folder: Path) -> None:
     list(ordered_map(save, [(name, number) for name in _KINDS for number in range(_PER_KIND)]))
 
 
+def one_of_each() -> list[Image.Image]:
+    return [_scene(kind, random.Random(name)) for name, kind in _KINDS.items()]
+
+
 def _colour(hue: float, saturation: float, value: float) -> Colour:
     return tuple(round(255 * part) for part in colorsys.hsv_to_rgb(hue % 1, saturation, value))
 

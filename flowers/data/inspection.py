@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from flowers import console
 from flowers.data import decode, example, shards
 from flowers.data.example import Example, Values
 from flowers.data.samples import SPLITS, Content, Source, hash_samples

@@ -47,6 +47,10 @@ class Entry:
     pixel_hash: str | None = None
     """Known once decoded. It also matches copies that differ only in metadata or container."""
 
+    @property
+    def identity(self) -> str:
+        return self.pixel_hash or self.content_hash
+
 
 @dataclass(frozen=True, slots=True)
 class Skipped:

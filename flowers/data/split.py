@@ -11,10 +11,12 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 
 from flowers import console, tables
-from flowers.data.samples import SPLITS, TEST, TRAIN, VALIDATION, Entry, Sample, Skipped
+from flowers.data.grouping import components
+from flowers.data.samples import SPLITS, TEST, TRAIN, VALIDATION, Entry, Skipped
 from flowers.errors import FlowersError
 from flowers.settings import SplitSettings
 
@@ -44,6 +46,7 @@ class Unit:
 
 def divide(entries: Sequence[Entry], settings: SplitSettings) -> Division:
     """Every entry must have a label."""
+    _require_match(entries, settings.group_by)
     shares = {VALIDATION: settings.validation, TEST: settings.test}
     division = Division([TRAIN] * len(entries))
     _leave_out_conflicts(entries, division)
@@ -70,51 +73,45 @@ def divide(entries: Sequence[Entry], settings: SplitSettings) -> Division:
 
 
 def line_up(
-    entries: Sequence[Entry], indices: Iterable[int], settings: SplitSettings
+    entries: Sequence[Entry],
+    indices: Sequence[int],
+    settings: SplitSettings,
+    together: Iterable[Sequence[int]] = (),
 ) -> list[Unit]:
     """Join identical and related images into units, in seeded order."""
-    parents: dict[int, int] = {}
     first_with: dict[tuple[str, str], int] = {}
-
-    def root(index: int) -> int:
-        while parents[index] != index:
-            parents[index] = parents[parents[index]]
-            index = parents[index]
-        return index
-
-    matched = False
-    for index in indices:
-        parents[index] = index
-        groups = list(_groups(entries[index].sample, settings.group_by))
-        matched |= any(kind == "pattern" for kind, _ in groups)
-        for key in (("image", _identity(entries[index])), *groups):
-            own, other = root(index), root(first_with.setdefault(key, index))
-            parents[own] = other
-    if settings.group_by and parents and not matched:
-        raise FlowersError(
-            f"split.group_by={settings.group_by} matches no image's name, such as "
-            f"{entries[0].sample.name}. It is a regular expression, as in 'patient_\\d+'."
-        )
-    members = defaultdict(list)
-    for index in parents:
-        members[root(index)].append(index)
+    pairs = [
+        (index, first_with.setdefault(key, index))
+        for index in indices
+        for key in _ties(entries[index], settings.group_by)
+    ]
+    chosen = set(indices)
+    for family in together:
+        pairs += pairwise(index for index in family if index in chosen)
 
     def place(unit: list[int]) -> bytes:
         content = min(entries[index].content_hash for index in unit)
         return hashlib.sha256(f"{settings.seed}:{content}".encode()).digest()
 
-    return [Unit(unit, _labels(entries, unit)) for unit in sorted(members.values(), key=place)]
+    return [Unit(unit, _labels(entries, unit)) for unit in sorted(components(pairs), key=place)]
 
 
 def _labels(entries: Sequence[Entry], indices: Iterable[int]) -> Counter[str]:
     return Counter(str(entries[index].sample.label) for index in indices)
 
 
-def _identity(entry: Entry) -> str:
-    return entry.pixel_hash or entry.content_hash
+def _require_match(entries: Sequence[Entry], pattern: str | None) -> None:
+    if pattern and entries and not any(re.search(pattern, one.sample.name) for one in entries):
+        raise FlowersError(
+            f"split.group_by={pattern} matches no image's name, such as "
+            f"{entries[0].sample.name}. It is a regular expression, as in 'patient_\\d+'."
+        )
 
 
-def _groups(sample: Sample, pattern: str | None) -> Iterator[tuple[str, str]]:
+def _ties(entry: Entry, pattern: str | None) -> Iterator[tuple[str, str]]:
+    """Images that share any of these belong to one unit."""
+    sample = entry.sample
+    yield "image", entry.identity
     if sample.group is not None:
         yield "column", sample.group
     if "_nohash_" in sample.name:
@@ -126,9 +123,9 @@ def _groups(sample: Sample, pattern: str | None) -> Iterator[tuple[str, str]]:
 def _leave_out_conflicts(entries: Sequence[Entry], division: Division) -> None:
     labels = defaultdict(set)
     for entry in entries:
-        labels[_identity(entry)].add(entry.sample.label)
+        labels[entry.identity].add(entry.sample.label)
     for index, entry in enumerate(entries):
-        if len(found := labels[_identity(entry)]) > 1:
+        if len(found := labels[entry.identity]) > 1:
             listed = " and ".join(sorted(map(str, found)))
             division.leave_out(index, entry, f"identical images have conflicting labels: {listed}")
     if division.skipped:
@@ -180,9 +177,9 @@ def _keep_given(
             continue
         unit.split = max(known.values(), key=SPLITS.index)
         unit.is_free = unit.split == TRAIN and not is_reuse
-        held = {_identity(entries[index]) for index in known if known[index] == unit.split}
+        held = {entries[index].identity for index in known if known[index] == unit.split}
         for index in (index for index in known if known[index] != unit.split):
-            what = "an identical image" if _identity(entries[index]) in held else "its group"
+            what = "an identical image" if entries[index].identity in held else "its group"
             division.leave_out(index, entries[index], f"{what} is also in the {unit.split} split")
         unit.indices = [index for index in unit.indices if division.splits[index]]
         unit.labels = _labels(entries, unit.indices)

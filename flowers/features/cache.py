@@ -5,6 +5,7 @@ atomically, so runs can share a folder, on network storage too, and a killed run
 hadn't flushed.
 """
 
+import hashlib
 import secrets
 import time
 import zlib
@@ -12,19 +13,34 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from flowers import storage
 from flowers.data import decode
 from flowers.features.engine import Engine
 
-_VERSION = 1
+THUMBNAIL_SIDE = 32
+_VERSION = 2
 _KEY_BYTES = 32
 _FLUSH_SECONDS = 2
 _MOST_ROWS = 1024
 
 
 def row_type(width: int) -> np.dtype:
-    return np.dtype([("pixel_hash", "V16"), ("features", "<f2", width), ("checksum", "<u4")])
+    thumbnail = ("thumbnail", "u1", (THUMBNAIL_SIDE, THUMBNAIL_SIDE, 3))
+    return np.dtype(
+        [("pixel_hash", "V16"), thumbnail, ("features", "<f2", width), ("checksum", "<u4")]
+    )
+
+
+def new_row(pixels: np.ndarray, width: int) -> np.ndarray:
+    """All but the features. With the hash and the thumbnail, the audit needs no decoding."""
+    row = np.zeros((), row_type(width))
+    row["pixel_hash"] = hashlib.sha256(pixels.data).digest()[:16]
+    factor, spare = divmod(len(pixels), THUMBNAIL_SIDE)
+    middle = (spare // 2,) * 2 + (spare // 2 + factor * THUMBNAIL_SIDE,) * 2
+    row["thumbnail"] = Image.fromarray(pixels).reduce(factor, middle)
+    return row
 
 
 class FeatureCache:

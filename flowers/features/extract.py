@@ -1,6 +1,5 @@
 """From samples to features. Only what the cache lacks is decoded and computed."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +11,7 @@ from flowers import console, storage
 from flowers.data.decode import decode
 from flowers.data.samples import Entry, Sample, Skipped, hash_samples
 from flowers.errors import UnreadableImage
-from flowers.features.cache import FeatureCache, row_type
+from flowers.features.cache import FeatureCache, new_row, row_type
 from flowers.features.engine import Engine
 from flowers.parallel import batched, ordered_map
 
@@ -25,6 +24,7 @@ class Features:
     """The readable images."""
     matrix: np.ndarray
     """Float16, a row for each entry. A large one is mapped from disk."""
+    thumbnails: np.ndarray
     unreadable: list[Skipped]
     computed: int
     cached: int
@@ -66,8 +66,15 @@ def extract(samples: Sequence[Sample], engine: Engine) -> Features:
         replace(entries[index], pixel_hash=bytes(pixel_hash).hex())
         for index, pixel_hash in zip(kept, rows["pixel_hash"], strict=False)
     ]
-    matrix = rows["features"][: len(kept)]
-    return Features(entries, matrix, unreadable, computed, cached=len(kept) - computed)
+    rows = rows[: len(kept)]
+    return Features(
+        entries,
+        rows["features"],
+        rows["thumbnail"],
+        unreadable,
+        computed,
+        cached=len(kept) - computed,
+    )
 
 
 def compute(samples: Iterable[Sample], engine: Engine) -> Iterator[np.ndarray | UnreadableImage]:
@@ -79,9 +86,7 @@ def compute(samples: Iterable[Sample], engine: Engine) -> Iterator[np.ndarray | 
             pixels = decode(sample.content(), identity.size)
         except UnreadableImage as error:
             return error.with_traceback(None)
-        row = np.zeros((), row_type(identity.width))
-        row["pixel_hash"] = hashlib.sha256(pixels.data).digest()[:16]
-        return pixels, row
+        return pixels, new_row(pixels, identity.width)
 
     prepared = ordered_map(prepare, samples, chunk=4)
     for first in prepared:

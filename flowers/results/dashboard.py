@@ -6,13 +6,24 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from PIL import Image
+
 from flowers import console
 from flowers.data import framing
-from flowers.data.samples import TEST, TRAIN, VALIDATION
-from flowers.results import run
+from flowers.data.samples import TRAIN, VALIDATION
+from flowers.results import metrics, pictures, projector, run
 from flowers.results.outcome import Outcome
 from flowers.settings import Settings
 from flowers.training.bottleneck import Epoch
+from flowers.training.experiment import Scored
+from flowers.training.head import Score
+
+History = dict[str, list[Score]]
+"""By split, a score for each epoch."""
+
+_MISTAKES_SHOWN, _MISTAKES_A_ROW = 24, 6
+_MOST_PR_CURVES, _PR_THRESHOLDS = 50, 101
 
 
 class Dashboard(AbstractContextManager["Dashboard"]):
@@ -21,13 +32,14 @@ class Dashboard(AbstractContextManager["Dashboard"]):
     def __init__(self, folder: Path, settings: Settings) -> None:
         from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 
-        self.folder = folder / run.TENSORBOARD
-        self.folder.mkdir()
-        self._file = (self.folder / f"events.out.tfevents.{int(time.time())}.flowers").open("wb")
+        self.history: History = {}
+        self._folder = folder / run.TENSORBOARD
+        self._folder.mkdir()
+        self._file = (self._folder / f"events.out.tfevents.{int(time.time())}.flowers").open("wb")
         self._bar = console.progress("Training", total=settings.train.epochs, unit=" epochs")
         self._write(file_version="brain.Event:2")
         name = "/".join(folder.absolute().parts[-2:])
-        self._write(summary=hparams_pb(_columns(settings), trial_id=name).SerializeToString())
+        self._write(hparams_pb(_columns(settings), trial_id=name))
 
     def __exit__(self, *_: object) -> None:
         self._bar.close()
@@ -36,25 +48,59 @@ class Dashboard(AbstractContextManager["Dashboard"]):
     def add_epoch(self, epoch: Epoch) -> None:
         for split, score in ((TRAIN, epoch.train), (VALIDATION, epoch.validation)):
             if score:
-                self._scalar(f"accuracy/{split}", score.accuracy, epoch.number)
-                self._scalar(f"loss/{split}", score.loss, epoch.number)
+                self.history.setdefault(split, []).append(score)
+                self._add(f"accuracy/{split}", epoch.number, simple_value=score.accuracy)
+                self._add(f"loss/{split}", epoch.number, simple_value=score.loss)
         self._bar.update()
 
     def add_outcome(self, outcome: Outcome) -> None:
-        for split in (VALIDATION, TEST):
-            if scores := outcome.metrics.get(split):
-                self._scalar(f"result/{split}_accuracy", scores["accuracy"], outcome.epoch.number)
+        step, classes = outcome.fitted.epoch, outcome.data.selection.classes
+        for split in outcome.scored:
+            self._add(
+                f"result/{split}_accuracy", step, simple_value=outcome.metrics[split]["accuracy"]
+            )
+        if name := outcome.headline:
+            scored = outcome.scored[name]
+            confusion = metrics.confusion(scored.probabilities, scored.labels)
+            self._add_image(
+                f"{name}/confusion_matrix", step, pictures.confusion_picture(confusion, classes)
+            )
+            self._add_pr_curves(name, step, scored, classes)
+        if outcome.suspects is not None:
+            self._add_image(f"{outcome.headline}/mistakes", step, _mistakes_picture(outcome))
+            projector.write(self._folder, outcome.data)
 
-    def _scalar(self, tag: str, value: float, step: int) -> None:
-        self._write(summary={"value": [{"tag": tag, "simple_value": value}]}, step=step)
+    def _add_pr_curves(self, name: str, step: int, scored: Scored, classes: list[str]) -> None:
+        """For the classes with the most mistakes, if there are too many for all."""
+        from tensorboard.plugins.pr_curve.metadata import create_summary_metadata
+
+        is_wrong = scored.probabilities.argmax(axis=1) != scored.labels
+        mistakes = np.bincount(scored.labels[is_wrong], minlength=len(classes))
+        for index in np.argsort(-mistakes, kind="stable")[:_MOST_PR_CURVES]:
+            curve = _pr_curve(scored.probabilities[:, index], scored.labels == index)
+            shape = {"dim": [{"size": size} for size in curve.shape]}
+            self._add(
+                f"{name}_pr/{console.one_line(classes[index])}",
+                step,
+                tensor={
+                    "dtype": "DT_FLOAT",
+                    "tensor_shape": shape,
+                    "tensor_content": curve.tobytes(),
+                },
+                metadata=create_summary_metadata(None, None, _PR_THRESHOLDS),
+            )
+
+    def _add_image(self, tag: str, step: int, image: Image.Image) -> None:
+        size = {"height": image.height, "width": image.width, "colorspace": 3}
+        self._add(tag, step, image={**size, "encoded_image_string": pictures.encoded(image)})
+
+    def _add(self, tag: str, step: int, **value: Any) -> None:
+        self._write({"value": [{"tag": tag, **value}]}, step=step)
 
     def _write(self, summary: Any = None, **fields: Any) -> None:
         from tensorboard.compat.proto.event_pb2 import Event
 
-        is_serialised = isinstance(summary, bytes)
-        event = Event(wall_time=time.time(), summary=None if is_serialised else summary, **fields)
-        if is_serialised:
-            event.summary.ParseFromString(summary)
+        event = Event(wall_time=time.time(), summary=summary, **fields)
         self._file.write(framing.frame(event.SerializeToString()))
         self._file.flush()
 
@@ -65,8 +111,37 @@ def _columns(settings: Settings) -> dict[str, float | str]:
     for group, values in asdict(settings).items():
         inner = values if isinstance(values, dict) else {"": values}
         for key, value in inner.items():
-            text = "" if value is None else console.printable(str(value))
-            columns[f"{group}.{key}".rstrip(".")] = (
-                value if isinstance(value, int | float) else text
-            )
+            is_number = isinstance(value, int | float) and key != "folds"  # It can be None.
+            text = "" if value is None else console.one_line(str(value))
+            columns[f"{group}.{key}".rstrip(".")] = value if is_number else text
     return columns
+
+
+def _pr_curve(chances: np.ndarray, is_positive: np.ndarray) -> np.ndarray:
+    """The plugin's rows: true and false positives, true and false negatives, precision, recall."""
+    buckets = (chances * (_PR_THRESHOLDS - 1)).astype(int)
+    hits, alarms = (
+        np.bincount(buckets[chosen], minlength=_PR_THRESHOLDS)[::-1].cumsum()[::-1]
+        for chosen in (is_positive, ~is_positive)
+    )
+    precision, recall = hits / np.maximum(hits + alarms, 1), hits / max(hits[0], 1)
+    return np.array([hits, alarms, alarms[0] - alarms, hits[0] - hits, precision, recall], "<f4")
+
+
+def _mistakes_picture(outcome: Outcome) -> Image.Image:
+    selection, mistakes = outcome.data.selection, outcome.mistakes(_MISTAKES_SHOWN)
+    if mistakes is None or not len(mistakes.rows):
+        return pictures.captioned(
+            Image.new("RGB", (pictures.THUMBNAIL_SIDE, 8), "white"), "No mistakes"
+        )
+    tiles = [
+        pictures.captioned(
+            pictures.thumbnail(selection.entries[row].sample),
+            f"is {selection.classes[label]}",
+            f"{chances.max():.0%} {selection.classes[chances.argmax()]}",
+        )
+        for row, label, chances in zip(
+            mistakes.rows, mistakes.labels, mistakes.probabilities, strict=True
+        )
+    ]
+    return pictures.sheet(np.stack([np.asarray(tile) for tile in tiles]), _MISTAKES_A_ROW)

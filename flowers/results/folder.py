@@ -10,20 +10,22 @@ import yaml
 
 from flowers import storage, tables
 from flowers.errors import FlowersError
-from flowers.results import model_file, run
+from flowers.results import model_file, report, run
+from flowers.results.dashboard import History
 from flowers.results.outcome import Outcome
 from flowers.settings import Settings
 
 _CONFIG_HEADING = "# The settings of this flowers run.\n"
-_TABLES = ("split.csv", "predictions.csv", "skipped.csv")
-_OWN_FILES = (run.CONFIG, run.MODEL, run.HEAD, run.LABELS, run.TENSORBOARD, *_TABLES)
+_OTHER_FILES = (run.CONFIG, run.MODEL, run.HEAD, run.LABELS, run.REPORT, run.TENSORBOARD)
+
+Rows = Iterator[tuple[object, ...]]
 
 
 def require_vacant(folder: Path) -> None:
     """Only what an interrupted run left behind may be overwritten."""
     config = folder / run.CONFIG
     is_ours = config.is_file() and config.read_bytes().startswith(_CONFIG_HEADING.encode())
-    for name in (run.METRICS, *(() if is_ours else _OWN_FILES)):
+    for name in (run.METRICS, *(() if is_ours else (*_OTHER_FILES, *_TABLES))):
         if (folder / name).exists():
             raise FlowersError(
                 f"{folder} already holds {name}, which this run would overwrite. "
@@ -38,33 +40,71 @@ def begin(folder: Path, settings: Settings) -> None:
     storage.write_text(folder / run.CONFIG, _CONFIG_HEADING + dumped)
 
 
-def finish(folder: Path, outcome: Outcome) -> None:
-    selection, head = outcome.selection, outcome.epoch.head
-    used = [
-        (entry.sample.name, entry.sample.label, split, entry.content_hash)
-        for entry, split in zip(selection.entries, selection.splits, strict=True)
-        if split
-    ]
-    tables.write(folder / "split.csv", ("sample", "label", "split", "content_hash"), used)
-    header = ("sample", "label", "split", "predicted", "confidence")
-    tables.write(folder / "predictions.csv", header, _predictions(outcome))
-    skipped = ((item.sample, item.reason) for item in selection.skipped)
-    tables.write(folder / "skipped.csv", ("sample", "reason"), skipped)
+def finish(folder: Path, outcome: Outcome, history: History) -> None:
+    selection, head = outcome.data.selection, outcome.fitted.head
+    is_trial = outcome.suspects is None
+    for name, (header, rows) in _TABLES.items():
+        if not (is_trial and rows is _suspects):
+            tables.write(folder / name, header.split(","), rows(outcome))
     storage.write_text(folder / run.LABELS, "".join(f"{name}\n" for name in selection.classes))
-    with storage.atomic(folder / run.HEAD) as partial:
-        head.save(partial)
-    with storage.atomic(folder / run.MODEL) as partial:
-        model_file.save(outcome.engine.backbone, head, partial)
+    if not is_trial:
+        with storage.atomic(folder / run.HEAD) as partial:
+            head.save(partial)
+        with storage.atomic(folder / run.MODEL) as partial:
+            model_file.save(outcome.data.engine.backbone, head, partial)
+        storage.write_text(folder / run.REPORT, report.render(outcome, history))
     storage.write_text(folder / run.METRICS, json.dumps(outcome.metrics, indent=2) + "\n")
 
 
-def _predictions(outcome: Outcome) -> Iterator[tuple[object, ...]]:
-    selection = outcome.selection
-    for split, scored in outcome.scored.items():
-        for index in scored.rows.argsort():
+def _split(outcome: Outcome) -> Rows:
+    selection = outcome.data.selection
+    for entry, split in zip(selection.entries, selection.splits, strict=True):
+        if split:
+            yield entry.sample.name, entry.sample.label, split, entry.content_hash
+
+
+def _predictions(outcome: Outcome) -> Rows:
+    selection = outcome.data.selection
+    for split, scored in outcome.predictions.items():
+        for index in scored.rows.argsort() if split != run.CROSS_VALIDATION else ():
             sample, chances = (
                 selection.entries[scored.rows[index]].sample,
                 scored.probabilities[index],
             )
             predicted = selection.classes[chances.argmax()]
             yield sample.name, sample.label, split, predicted, f"{chances.max():.6f}"
+
+
+def _skipped(outcome: Outcome) -> Rows:
+    return ((item.sample, item.reason) for item in outcome.data.selection.skipped)
+
+
+def _suspects(outcome: Outcome) -> Rows:
+    selection = outcome.data.selection
+    for suspect in outcome.suspects or ():
+        sample = selection.entries[suspect.row].sample
+        yield (
+            sample.name,
+            sample.label,
+            selection.classes[suspect.suggested],
+            f"{suspect.score:.4f}",
+        )
+
+
+def _duplicates(outcome: Outcome) -> Rows:
+    selection, duplicates = outcome.data.selection, outcome.data.duplicates
+    for pair in duplicates.pairs:
+        one, other = (
+            (selection.entries[row].sample.name, selection.splits[row])
+            for row in (pair.row, pair.other)
+        )
+        yield *one, *other, pair.kind, "yes" if pair.row in duplicates.leaked else "no"
+
+
+_TABLES = {
+    run.SPLIT: ("sample,label,split,content_hash", _split),
+    "predictions.csv": ("sample,label,split,predicted,confidence", _predictions),
+    "skipped.csv": ("sample,reason", _skipped),
+    "suspects.csv": ("sample,label,suggested,score", _suspects),
+    "duplicates.csv": ("sample,split,other,other_split,kind,left_out_of_scores", _duplicates),
+}

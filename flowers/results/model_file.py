@@ -1,8 +1,11 @@
 """model.keras: raw photos in, probabilities out, made only of Keras's own layers."""
 
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from flowers.backbones import Backbone
 from flowers.errors import FlowersError
@@ -34,6 +37,11 @@ def load(path: Path) -> Any:
     if not zipfile.is_zipfile(path):
         raise FlowersError(f"{path} is missing or damaged. Copy the whole run folder again.")
     return load_keras().saving.load_model(path, compile=False)
+
+
+def classifier(model: Any) -> Callable[[np.ndarray], np.ndarray]:
+    """Calls the model as it stands, which beats compiling it for each size of image."""
+    return lambda images: load_keras().ops.convert_to_numpy(model(images))
 
 
 def load_backbone(path: Path) -> Any:

@@ -6,58 +6,84 @@ from typing import Any
 
 import numpy as np
 
-from flowers.data.selection import Selection
-from flowers.features.engine import Engine
-from flowers.features.extract import Features
-from flowers.results.run import FORMAT_VERSION
+from flowers.audit.duplicates import CONFLICT, IDENTICAL, NEAR
+from flowers.audit.suspects import Suspect
+from flowers.data.samples import TEST, VALIDATION
+from flowers.results import metrics
+from flowers.results.run import CROSS_VALIDATION, FORMAT_VERSION
 from flowers.settings import Settings
-from flowers.training.bottleneck import Epoch
-from flowers.training.head import Score
-
-
-@dataclass(frozen=True)
-class Scored:
-    """Predictions for some of a selection's entries."""
-
-    rows: np.ndarray
-    labels: np.ndarray
-    probabilities: np.ndarray
+from flowers.training.experiment import Fitted, Prepared, Scored
 
 
 @dataclass(frozen=True)
 class Outcome:
     settings: Settings
-    engine: Engine
-    features: Features
-    selection: Selection
-    epoch: Epoch
-    splits_to_score: tuple[str, ...]
+    command: str
+    """What repeats the run."""
+    data: Prepared
+    fitted: Fitted
+    predictions: dict[str, Scored]
+    """By split, and under `CROSS_VALIDATION`."""
+    folds: int
+    suspects: list[Suspect] | None
+    """None for a trial of a sweep, which gets no audit, report or model file."""
 
     @cached_property
     def scored(self) -> dict[str, Scored]:
-        scored = {}
-        for split in self.splits_to_score:
-            if len(rows := self.selection.rows(split)):
-                probabilities = self.epoch.head.probabilities(self.features.matrix, rows)
-                scored[split] = Scored(rows, self.selection.labels[rows], probabilities)
-        return scored
+        """The predictions that count. Folds keep copies together, so all of theirs do."""
+        clean = {
+            name: found if name == CROSS_VALIDATION else found[self.data.is_clean(found.rows)]
+            for name, found in self.predictions.items()
+        }
+        return {name: found for name, found in clean.items() if len(found.rows)}
+
+    @property
+    def headline(self) -> str | None:
+        return next(
+            (name for name in (CROSS_VALIDATION, TEST, VALIDATION) if name in self.scored), None
+        )
+
+    def mistakes(self, limit: int) -> Scored | None:
+        """The headline's most confident mistakes."""
+        if self.headline is None:
+            return None
+        scored = self.scored[self.headline]
+        wrong = scored[scored.probabilities.argmax(axis=1) != scored.labels]
+        return wrong[np.argsort(-wrong.probabilities.max(axis=1), kind="stable")[:limit]]
 
     @cached_property
     def metrics(self) -> dict[str, Any]:
-        engine = self.engine
+        engine, features, selection = self.data.engine, self.data.features, self.data.selection
+        scores = {
+            name: metrics.measure(scored.probabilities, scored.labels, selection.classes)
+            for name, scored in self.scored.items()
+        }
+        if CROSS_VALIDATION in scores:
+            scores[CROSS_VALIDATION]["folds"] = self.folds
         return {
             "format_version": FORMAT_VERSION,
-            "classes": self.selection.classes,
-            "counts": self.selection.counts(),
-            **{
-                split: asdict(Score.of(scored.probabilities, scored.labels))
-                for split, scored in self.scored.items()
-            },
-            "epoch": self.epoch.number,
-            "features": {"computed": self.features.computed, "cached": self.features.cached},
+            "classes": selection.classes,
+            "counts": selection.counts(),
+            "headline": self.headline,
+            **scores,
+            "epoch": self.fitted.epoch,
+            "temperature": self.fitted.temperature,
+            "audit": self._audit(),
+            "features": {"computed": features.computed, "cached": features.cached},
             "device": engine.device,
             "hardware": engine.hardware,
             "engine": engine.name,
             "precision": engine.precision,
             "backbone": asdict(engine.backbone.identity),
+            "command": self.command,
+        }
+
+    def _audit(self) -> dict[str, int]:
+        duplicates = self.data.duplicates
+        return {
+            "identical": duplicates.count(IDENTICAL),
+            "conflicting_labels": duplicates.count(CONFLICT),
+            "near_duplicates": duplicates.count(NEAR),
+            "left_out_of_scores": len(duplicates.leaked),
+            **({} if self.suspects is None else {"suspects": len(self.suspects)}),
         }

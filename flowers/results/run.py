@@ -25,6 +25,8 @@ from flowers.training.head import Head
 FORMAT_VERSION = 1
 METRICS, MODEL, HEAD = "metrics.json", "model.keras", "head.npz"
 CONFIG, LABELS, TENSORBOARD = "config.yaml", "labels.txt", "tensorboard"
+SPLIT, REPORT = "split.csv", "report.html"
+CROSS_VALIDATION = "cross_validation"
 
 _FEWEST_FOR_GPU = 1000
 """The CPU is done with fewer images before a GPU has started."""

@@ -1,0 +1,84 @@
+"""Likely wrong labels, from out-of-fold predictions.
+
+Kernel ridge regression gives every image's leave-one-out prediction from one matrix inverse, so
+this takes a fraction of the time of refitting the head. Nothing here feeds back into the model.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from flowers.data.samples import SPLITS
+from flowers.data.selection import Selection
+from flowers.training.head import in_blocks
+
+_SKETCH_WIDTH = 1280
+_SHARD_SIZES = (2000, 4000)
+_IMAGES_A_CLASS = 20
+_FEWEST_IN_A_CLASS = 3
+_CLEAR_MARGIN = 0.3
+
+
+@dataclass(frozen=True)
+class Suspect:
+    row: int
+    suggested: int
+    score: float
+    """How far the suggested class leads the label. Around 1 is as sure as it gets."""
+
+
+def find_suspects(selection: Selection, matrix: np.ndarray) -> list[Suspect]:
+    """Every image that the others would label differently, most suspect first."""
+    twins: dict[str, list[int]] = {}
+    for row in selection.rows(*SPLITS).tolist():
+        twins.setdefault(selection.entries[row].identity, []).append(row)
+    distinct = np.array([rows[0] for rows in twins.values()])
+    # The inverse is cubic, so a large data set is judged in shards with every class dealt evenly.
+    size = np.clip(_IMAGES_A_CLASS * len(selection.classes), *_SHARD_SIZES)
+    shards = math.ceil(len(distinct) / size)
+    dealt = distinct[selection.labels[distinct].argsort(kind="stable")]
+    suspects = [
+        Suspect(twin, suspect.suggested, suspect.score)
+        for first in range(shards)
+        for suspect in _judge(matrix, dealt[first::shards], selection.labels)
+        for twin in twins[selection.entries[suspect.row].identity]
+    ]
+    return sorted(suspects, key=lambda suspect: -suspect.score)
+
+
+def sketch(matrix: np.ndarray, rows: np.ndarray, width: int) -> np.ndarray:
+    """Standardised unit vectors, folded down to `width` with random signs, which keeps angles."""
+    values = np.concatenate(
+        [np.sign(block) * np.sqrt(np.abs(block)) for block in in_blocks(matrix, rows)]
+    )
+    values -= values.mean(axis=0)
+    variance = np.einsum("ij,ij->j", values, values) / len(values)
+    signs = np.random.default_rng(0).choice(np.array([-1, 1], np.float32), len(variance))
+    values *= signs / np.sqrt(variance + 0.05 * variance.mean() + 1e-12)
+    folded = np.zeros((len(values), min(width, len(variance))), np.float32)
+    for start in range(0, len(variance), width):
+        part = values[:, start : start + width]
+        folded[:, : part.shape[1]] += part
+    return folded / (np.linalg.norm(folded, axis=1, keepdims=True) + 1e-12)
+
+
+def _judge(matrix: np.ndarray, rows: np.ndarray, all_labels: np.ndarray) -> Iterator[Suspect]:
+    classes, labels, counts = np.unique(all_labels[rows], return_inverse=True, return_counts=True)
+    points = sketch(matrix, rows, _SKETCH_WIDTH)
+    kernel = 2 * np.exp(points @ points.T - 1)
+    # Less damping for a rare class, or the common ones would outvote all of its images.
+    kernel[np.diag_indices(len(rows))] += counts[labels] / counts.mean()
+    inverse = np.linalg.inv(kernel)
+
+    def left_out(given: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        targets = np.eye(len(classes), dtype=np.float32)[given] - 1 / len(classes)
+        scores = targets - inverse @ targets / inverse.diagonal()[:, None]
+        return scores.argmax(axis=1), scores.max(axis=1) - scores[np.arange(len(rows)), labels]
+
+    # Ask again with the clearest mistakes mended, so that they don't cast doubt on neighbours.
+    suggested, margins = left_out(labels)
+    suggested, margins = left_out(np.where(margins > _CLEAR_MARGIN, suggested, labels))
+    for index in np.flatnonzero((margins > 0) & (counts[labels] >= _FEWEST_IN_A_CLASS)):
+        yield Suspect(int(rows[index]), int(classes[suggested[index]]), float(margins[index]))

@@ -1,0 +1,17 @@
+"""`flowers export`."""
+
+from argparse import Namespace
+from pathlib import Path
+
+from flowers import api, console
+from flowers.results.export import export, labels_path
+
+
+def run(options: Namespace) -> None:
+    trained, output = api.load(options.run), Path(options.output).expanduser()
+    console.say(f"Exporting to {options.to}.")
+    difference = export(trained, options.to, output, options.force)
+    console.show(
+        f"Wrote {output} and {labels_path(output)}. In its own runtime, its log probabilities are "
+        f"within {difference:.4f} of the run's."
+    )

@@ -1,0 +1,69 @@
+"""Scores a run on any labelled source, matching classes by name."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from flowers import console, tables
+from flowers.data.samples import TRAIN, Source, are_ids
+from flowers.data.selection import require_labels, require_readable
+from flowers.errors import FlowersError
+from flowers.features.extract import extract
+from flowers.results import metrics
+from flowers.results.run import SPLIT, Run
+
+
+def evaluate(run: Run, source: Source, device: str) -> dict[str, Any]:
+    require_labels(source)
+    unknown = _unknown_classes(run, source)
+    known = [sample for sample in source.labelled if sample.label not in unknown]
+    features = extract(known, run.engine(device, len(known)))
+    require_readable(features.unreadable, len(known))
+    ids = {name: index for index, name in enumerate(run.classes)}
+    labels = np.array([ids[str(entry.sample.label)] for entry in features.entries])
+    probabilities = run.head.probabilities(features.matrix)
+
+    rows = tables.read(run.folder / SPLIT) if (run.folder / SPLIT).exists() else []
+    trained_on = {row["content_hash"] for row in rows if row["split"] == TRAIN}
+    is_new = np.array([entry.content_hash not in trained_on for entry in features.entries])
+    found = {
+        **metrics.measure(probabilities, labels, run.classes),
+        "unknown_classes": dict(unknown),
+        "unlabelled": len(source.samples) - len(source.labelled),
+        "skipped": [{"sample": item.sample, "reason": item.reason} for item in features.unreadable],
+        "seen_in_training": int((~is_new).sum()),
+    }
+    if not is_new.all():
+        console.warn(
+            f"The model was trained on {found['seen_in_training']:,} of these {len(labels):,} "
+            "images, which flatters any score that includes them."
+        )
+        if is_new.any():
+            found["not_trained_on"] = metrics.measure(
+                probabilities[is_new], labels[is_new], run.classes
+            )
+    return found
+
+
+def _unknown_classes(run: Run, source: Source) -> Counter[str]:
+    """With the number of images in each."""
+    known = set(run.classes)
+    unknown = Counter(str(one.label) for one in source.labelled if one.label not in known)
+    if unknown and are_ids(source.classes) and not are_ids(run.classes):
+        raise FlowersError(
+            f"The data has only ids ({console.some(source.classes, 5)}), and the model has names "
+            f"({console.some(run.classes, 5)}). Add --labels FILE, with lines such as "
+            f"{source.classes[0]}:NAME."
+        )
+    if len(unknown) == len(source.classes):
+        raise FlowersError(
+            f"The model knows none of these classes: {console.some(unknown)}. It knows "
+            f"{console.some(run.classes)}. Classes are matched by their exact names."
+        )
+    if unknown:
+        console.warn(
+            f"Left out {console.count(unknown.total(), 'image')} of classes that the model "
+            f"doesn't know: {console.some(unknown, 50)}"
+        )
+    return unknown
