@@ -12,13 +12,15 @@ import numpy as np
 
 from flowers.data.samples import SPLITS
 from flowers.data.selection import Selection
-from flowers.training.head import in_blocks
 
 _SKETCH_WIDTH = 1280
 _SHARD_SIZES = (2000, 4000)
 _IMAGES_A_CLASS = 20
 _FEWEST_IN_A_CLASS = 3
 _CLEAR_MARGIN = 0.3
+# The signed square root of every float16, which evens out the features' long tails.
+_HALVES = np.nan_to_num(np.arange(1 << 16, dtype=np.uint16).view(np.float16)).astype(np.float32)
+_ROOTS = np.copysign(np.sqrt(np.abs(_HALVES)), _HALVES)
 
 
 @dataclass(frozen=True)
@@ -50,9 +52,9 @@ def find_suspects(selection: Selection, matrix: np.ndarray) -> list[Suspect]:
 
 def sketch(matrix: np.ndarray, rows: np.ndarray, width: int) -> np.ndarray:
     """Standardised unit vectors, folded down to `width` with random signs, which keeps angles."""
-    values = np.concatenate(
-        [np.sign(block) * np.sqrt(np.abs(block)) for block in in_blocks(matrix, rows)]
-    )
+    values = np.empty((len(rows), matrix.shape[1]), np.float32)
+    for place, row in enumerate(rows):
+        _ROOTS.take(matrix[row].view(np.uint16), out=values[place], mode="clip")
     values -= values.mean(axis=0)
     variance = np.einsum("ij,ij->j", values, values) / len(values)
     signs = np.random.default_rng(0).choice(np.array([-1, 1], np.float32), len(variance))
@@ -70,7 +72,7 @@ def _judge(matrix: np.ndarray, rows: np.ndarray, all_labels: np.ndarray) -> Iter
     kernel = 2 * np.exp(points @ points.T - 1)
     # Less damping for a rare class, or the common ones would outvote all of its images.
     kernel[np.diag_indices(len(rows))] += counts[labels] / counts.mean()
-    inverse = np.linalg.inv(kernel)
+    inverse = _inverse(kernel)
 
     def left_out(given: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         targets = np.eye(len(classes), dtype=np.float32)[given] - 1 / len(classes)
@@ -82,3 +84,15 @@ def _judge(matrix: np.ndarray, rows: np.ndarray, all_labels: np.ndarray) -> Iter
     suggested, margins = left_out(np.where(margins > _CLEAR_MARGIN, suggested, labels))
     for index in np.flatnonzero((margins > 0) & (counts[labels] >= _FEWEST_IN_A_CLASS)):
         yield Suspect(int(rows[index]), int(classes[suggested[index]]), float(margins[index]))
+
+
+def _inverse(matrix: np.ndarray) -> np.ndarray:
+    """Of a positive definite matrix, by blocks. NumPy's own works in float64, far more slowly."""
+    if len(matrix) <= 128:
+        return np.linalg.inv(matrix)
+    half = len(matrix) // 2
+    upper = _inverse(matrix[:half, :half])
+    link = upper @ matrix[:half, half:]
+    lower = _inverse(matrix[half:, half:] - matrix[half:, :half] @ link)
+    corner = -link @ lower
+    return np.block([[upper - corner @ link.T, corner], [corner.T, lower]])

@@ -1,0 +1,67 @@
+"""How many planted wrong labels the audit finds, and what the audit and its displays cost."""
+
+import dataclasses
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from harness import ROOT, filled_up, parser, verdict
+
+from flowers import config, pipeline
+from flowers.audit.suspects import find_suspects
+from flowers.results import report
+from flowers.results.dashboard import Dashboard
+
+
+def share_planted(data, seed: int) -> float:
+    """Relabel 5% at random, and look at as many of the first suspects."""
+    chance, selection = np.random.default_rng(seed), data.selection
+    planted = chance.choice(np.flatnonzero(selection.splits), len(selection.entries) // 20, False)
+    entries, classes = list(selection.entries), selection.classes
+    for row in planted:
+        wrong = classes[(selection.labels[row] + chance.integers(1, len(classes))) % len(classes)]
+        sample = dataclasses.replace(entries[row].sample, label=wrong)
+        entries[row] = dataclasses.replace(entries[row], sample=sample)
+    suspects = find_suspects(dataclasses.replace(selection, entries=entries), data.features.matrix)
+    return np.isin([suspect.row for suspect in suspects[: len(planted)]], planted).mean()
+
+
+def clock(owner: object, name: str, seconds: dict[str, float]) -> None:
+    original = getattr(owner, name)
+
+    def clocked(*arguments):
+        start = time.perf_counter()
+        result = original(*arguments)
+        seconds[name] = round(time.perf_counter() - start, 2)
+        return result
+
+    setattr(owner, name, clocked)
+
+
+def settings_for(photos: Path):
+    return config.settings_of(config.compose([config.quote_typed(f"data.path={photos}")]))
+
+
+def main() -> None:
+    photos = parser(__doc__).parse_args().photos
+    data = pipeline.prepare(settings_for(photos))
+    shares = [share_planted(data, seed) for seed in range(10)]
+    verdict(f"Planted among the first (worst {min(shares):.3f})", np.mean(shares), at_least=0.8)
+
+    seconds: dict[str, float] = {}
+    for owner, name in (
+        (pipeline, "find_duplicates"),
+        (pipeline, "find_suspects"),
+        (Dashboard, "add_outcome"),
+        (report, "render"),
+    ):
+        clock(owner, name, seconds)
+    with tempfile.TemporaryDirectory(dir=ROOT / "outputs") as name:
+        settings = settings_for(filled_up(photos, Path(name, "photos")))
+        pipeline.train(pipeline.Job(settings, Path(name, "run"), command=""))
+    verdict(f"Seconds added {seconds}", sum(seconds.values()), at_most=3)
+
+
+if __name__ == "__main__":
+    main()
