@@ -49,21 +49,22 @@ def draw_sample(folder: Path) -> None:
     def save(job: tuple[str, int]) -> None:
         name, number = job
         (folder / name).mkdir(exist_ok=True)
-        picture = _scene(_KINDS[name], random.Random(f"{name}{number}"))
+        picture = scene(name, random.Random(f"{name}{number}"))
         picture.save(folder / name / f"{name}_{number:02}.jpg", quality=88)
 
     list(ordered_map(save, [(name, number) for name in _KINDS for number in range(_PER_KIND)]))
 
 
 def one_of_each() -> list[Image.Image]:
-    return [_scene(kind, random.Random(name)) for name, kind in _KINDS.items()]
+    return [scene(name, random.Random(name)) for name in _KINDS]
 
 
 def _colour(hue: float, saturation: float, value: float) -> Colour:
     return tuple(round(255 * part) for part in colorsys.hsv_to_rgb(hue % 1, saturation, value))
 
 
-def _scene(kind: _Kind, chance: random.Random) -> Image.Image:
+def scene(name: str, chance: random.Random) -> Image.Image:
+    kind = _KINDS[name]
     width, height = (_OVERSAMPLING * chance.randint(200, 320) for _ in range(2))
     canvas = _background(chance).resize((width, height), Image.Resampling.BILINEAR)
     draw = ImageDraw.Draw(canvas)

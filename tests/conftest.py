@@ -1,0 +1,84 @@
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from helpers import draw_folder
+from hypothesis import HealthCheck, settings
+
+import flowers
+from flowers.cli import main
+
+settings.register_profile(
+    "quick", derandomize=True, deadline=None, database=None, max_examples=60,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("quick")
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache(tmp_path_factory):
+    """One cache for all tests, which fetches the real weights. FLOWERS_TEST_CACHE keeps it."""
+    folder = Path(os.environ.get("FLOWERS_TEST_CACHE") or tmp_path_factory.mktemp("cache"))
+    os.environ["FLOWERS_CACHE"] = str(folder)
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not os.environ.get("FLOWERS_TEST_DATA"):
+        pytest.skip("FLOWERS_TEST_DATA is unset")
+    return Path(os.environ["FLOWERS_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def photos(tmp_path_factory):
+    """Three classes of twelve drawn flowers. Don't change them."""
+    return draw_folder(tmp_path_factory.mktemp("photos"))
+
+
+@pytest.fixture(scope="session")
+def run(photos, tmp_path_factory):
+    return flowers.train(photos, output=tmp_path_factory.mktemp("outputs") / "run")
+
+
+@pytest.fixture(scope="session")
+def real_run(shared, tmp_path_factory):
+    return flowers.train(shared / "flower_photos", output=tmp_path_factory.mktemp("real") / "run")
+
+
+@pytest.fixture
+def cold_cache(run, cache, tmp_path, monkeypatch):
+    """A cache with the weights and the engine, and no features."""
+    folder = tmp_path / "cache"
+    for kind in ("weights", "engines"):
+        shutil.copytree(cache / kind, folder / kind)
+    monkeypatch.setenv("FLOWERS_CACHE", str(folder))
+    return folder
+
+
+@pytest.fixture
+def cli(capfd, monkeypatch):
+    """Runs the command line in this process, which saves importing Keras each time."""
+    monkeypatch.setattr(sys, "argv", list(sys.argv))
+
+    def call(*arguments, fails=False):
+        capfd.readouterr()
+        code = 0
+        try:
+            main([str(argument) for argument in arguments])
+        except SystemExit as exit:
+            code = exit.code
+        output = capfd.readouterr()
+        assert bool(code) == fails, output.err
+        assert "Traceback" not in output.err
+        return output
+
+    return call

@@ -1,0 +1,112 @@
+"""Small data sets and shortcuts for the tests."""
+
+import csv
+import io
+import json
+import os
+import random
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from flowers import config, pipeline
+from flowers.data import drawing
+from flowers.data.sources import open_source
+from flowers.settings import DataSettings, SplitSettings
+
+ROOT = Path(__file__).parent.parent
+FLOWERS = (sys.executable, "-m", "flowers")
+CLASSES = ["daisy", "roses", "tulips"]
+SPLIT = SplitSettings(validation=0.1, test=0.1, seed=0)
+
+
+def draw_folder(folder, each=12, classes=CLASSES, seed=""):
+    for kind, name in zip(CLASSES, classes, strict=False):
+        (folder / name).mkdir(parents=True, exist_ok=True)
+        for number in range(each):
+            picture = drawing.scene(kind, random.Random(f"test{seed}{kind}{number}"))
+            picture.save(folder / name / f"{number}.jpg", quality=90)
+    return folder
+
+
+def noise(seed, shape=(12, 12, 3)):
+    return np.random.default_rng(seed).integers(0, 256, shape, np.uint8)
+
+
+def encode(pixels, kind="PNG", **options):
+    buffer = io.BytesIO()
+    image = pixels if isinstance(pixels, Image.Image) else Image.fromarray(pixels)
+    image.save(buffer, kind, **options)
+    return buffer.getvalue()
+
+
+def put(path, content):
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return path
+
+
+def tree(root, *names):
+    """A different small image at each of these relative paths."""
+    for seed, name in enumerate(names):
+        put(Path(root, name), encode(noise(seed)))
+    return Path(root)
+
+
+def save_bundle(path, parts):
+    bundle = np.empty(len(parts), object)
+    for index, part in enumerate(parts):
+        bundle[index] = part
+    np.save(path, bundle)
+    return path
+
+
+def source(path, **settings):
+    return open_source(str(path), DataSettings(**settings))
+
+
+def labelled(path, **settings):
+    return {sample.name: sample.label for sample in source(path, **settings).samples}
+
+
+def rows(path_or_text):
+    is_path = isinstance(path_or_text, Path)
+    text = path_or_text.read_text(encoding="utf-8") if is_path else path_or_text
+    return list(csv.DictReader(io.StringIO(text)))
+
+
+def metrics(folder):
+    return json.loads(Path(folder, "metrics.json").read_text())
+
+
+def settings(*overrides):
+    return config.settings_of(config.compose([config.quote_typed(str(one)) for one in overrides]))
+
+
+def prepare(*overrides):
+    return pipeline.prepare(settings(*overrides))
+
+
+def process(*command, check=True, **environment):
+    done = subprocess.run(
+        [str(part) for part in command], env={**os.environ, **environment},
+        capture_output=True, text=True, timeout=400,
+    )
+    assert not (check and done.returncode), done.stdout + done.stderr
+    return done
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def cosines(one, other):
+    one, other = np.float32(one), np.float32(other)
+    return (one * other).sum(-1) / np.linalg.norm(one, axis=-1) / np.linalg.norm(other, axis=-1)

@@ -1,0 +1,76 @@
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from helpers import encode, noise, prepare, put, rows, source
+from PIL import Image
+
+import flowers
+from flowers.audit.copies import find_families
+from flowers.audit.suspects import find_suspects
+from flowers.data.decode import decode
+from flowers.features.cache import new_row
+
+
+def families(contents):
+    thumbnails = np.array([new_row(decode(content, 299), 1)["thumbnail"] for content in contents])
+    return find_families(thumbnails, range(len(contents)))
+
+
+def smaller_copy(path, scale=0.5, quality=60):
+    image = Image.open(path)
+    return encode(image.resize((int(image.width * scale), int(image.height * scale))), "JPEG", quality=quality)
+
+
+def with_splits(photos, folder):
+    for path in photos.glob("*/*.jpg"):
+        split = {"0": "test", "1": "test", "2": "val"}.get(path.stem, "train")
+        put(Path(folder, split, path.parent.name, path.name), path.read_bytes())
+    return Path(folder)
+
+
+def test_a_copy_of_a_training_image_is_counted_and_not_scored(photos):
+    data = with_splits(photos, "data")
+    put(data / "test/roses/copy.jpg", smaller_copy(photos / "daisy/5.jpg"))
+    put(data / "train/roses/twin.jpg", (photos / "roses/6.jpg").read_bytes())
+    run = flowers.train(data, split={"folds": 0})
+    assert (run.metrics["counts"]["test"], run.metrics["test"]["images"], run.metrics["test"]["accuracy"]) == (7, 6, 1)
+    assert run.metrics["audit"]["left_out_of_scores"] == run.metrics["audit"]["identical"] == 1
+    near = [row for row in rows(run.folder / "duplicates.csv") if row["left_out_of_scores"] == "yes"]
+    assert [(row["sample"], row["other"]) for row in near] == [("test/roses/copy.jpg", "train/daisy/5.jpg")]
+
+
+def test_test_labels_are_audited_and_never_reach_the_model(photos):
+    honest, spoilt = with_splits(photos, "honest"), with_splits(photos, "spoilt")
+    shutil.move(spoilt / "test/daisy/0.jpg", spoilt / "test/tulips/wrong.jpg")
+    before = sorted(spoilt.rglob("*"))
+    one, other = flowers.train(honest), flowers.train(spoilt)
+    assert np.array_equal(one.head.kernel, other.head.kernel) and sorted(spoilt.rglob("*")) == before
+    first = rows(other.folder / "suspects.csv")[0]
+    assert (first["sample"], first["label"], first["suggested"]) == ("test/tulips/wrong.jpg", "tulips", "daisy")
+
+
+def test_a_recurring_scene_is_no_family_of_copies():
+    scene = np.asarray(Image.fromarray(noise(0) // 2).resize((96, 96)))
+    assert families([scene + noise(seed, scene.shape) // 16 for seed in range(12)]) == []
+
+
+def test_real_copies_are_found_and_x_rays_are_only_alike(shared):
+    paths = sorted((shared / "flower_photos/daisy").iterdir())[:200]
+    changes = [(0.5, 75), (1, 30), (2, 80), (0.7, 50)] * 10
+    copies = [smaller_copy(path, *change) for path, change in zip(paths, changes, strict=False)]
+    assert families([path.read_bytes() for path in paths] + copies) == [[i, 200 + i] for i in range(40)]
+    x_rays = {one.content().tobytes(): one.content() for one in source(shared / "npy/pneumoniamnist.npz").samples}
+    assert families(list(x_rays.values())) == []
+
+
+def test_planted_wrong_labels_come_first(shared, real_run):
+    data, chance = prepare(f"data.path={shared / 'flower_photos'}"), np.random.default_rng(0)
+    entries, classes = list(data.selection.entries), data.selection.classes
+    planted = chance.choice(len(entries), len(entries) // 20, replace=False)
+    for row in planted:
+        wrong = chance.choice([name for name in classes if name != entries[row].sample.label])
+        entries[row] = replace(entries[row], sample=replace(entries[row].sample, label=str(wrong)))
+    suspects = find_suspects(replace(data.selection, entries=entries), data.features.matrix)
+    assert np.isin([one.row for one in suspects[: len(planted)]], planted).mean() >= 0.8

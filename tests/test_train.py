@@ -1,0 +1,148 @@
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import CLASSES, FLOWERS, ROOT, encode, metrics, prepare, process, put, rows, settings, source, tree
+
+import flowers
+from flowers.data.decode import decode
+from flowers.features import extract
+from flowers.training.bottleneck import Trainer
+from flowers.training.head import Examples
+
+
+def test_train_py_works_with_no_data_and_no_noise():
+    done = process(sys.executable, ROOT / "train.py", "data=tfrecord")
+    (folder,) = Path("outputs").iterdir()
+    found = metrics(folder)
+    assert found["counts"] == {"train": 200, "validation": 25, "test": 25, "skipped": 0}
+    assert found["headline"] == "cross_validation" and found["cross_validation"]["accuracy"] > 0.95
+    assert "cross-validated" in done.stdout and f"predict {folder}" in done.stdout
+    assert "data.path=FOLDER" in done.stderr
+    starts = {line.split()[0] for line in done.stderr.splitlines()}
+    assert starts <= {"Using", "Writing", "Records:", "Downloading", "Preparing", "Device:"}
+
+
+def test_the_run_folder(run):
+    headers = {
+        "split.csv": "sample,label,split,content_hash",
+        "predictions.csv": "sample,label,split,predicted,confidence",
+        "skipped.csv": "sample,reason",
+        "suspects.csv": "sample,label,suggested,score",
+    }
+    assert {name: (run.folder / name).read_text().split("\n")[0] for name in headers} == headers
+    assert (run.folder / "labels.txt").read_text().splitlines() == run.metrics["classes"] == CLASSES
+    assert (run.metrics["format_version"], run.metrics["precision"]) == (1, "int8")
+    tested = [row for row in rows(run.folder / "predictions.csv") if row["split"] == "test"]
+    assert len(tested) == run.metrics["counts"]["test"] == 3
+    assert np.mean([row["predicted"] == row["label"] for row in tested]) == run.metrics["test"]["accuracy"]
+    assert run.metrics["cross_validation"]["images"] == 36
+    assert run.metrics["cross_validation"]["accuracy"] > 0.9
+
+
+def test_moved_and_renamed_files_give_the_same_numbers_from_the_cache(run, photos, cli):
+    for index, path in enumerate(photos.glob("*/*")):
+        put(Path("Fleurs d'été, [2024] (a=b)", path.parent.name, f"{index}.jpeg"), path.read_bytes())
+    cli("train", "data.path=Fleurs d'été, [2024] (a=b)", "hydra.run.dir=again")
+    again = metrics("again")
+    assert again["features"] == {"computed": 0, "cached": 36}
+    assert [again[key] for key in ("test", "cross_validation")] == [run.metrics[key] for key in ("test", "cross_validation")]
+
+
+@pytest.mark.parametrize("name", ["2024_01", "猫 a", "a,b", "${x}", "back\\slash'", "~/photos", "true"])
+def test_paths_mean_what_was_typed(name):
+    Path(name).mkdir(parents=True)
+    assert settings(f"data.path={name}").data.path == name
+
+
+def test_only_what_changed_is_computed(photos, cold_cache):
+    shutil.copytree(photos, "own", ignore=shutil.ignore_patterns("[3-9].jpg", "1?.jpg"))
+    assert prepare("data.path=own").features.computed == 9
+    put("own/daisy/0.jpg", (photos / "daisy/5.jpg").read_bytes())
+    features = prepare("data.path=own").features
+    assert (features.computed, features.cached) == (1, 8)
+    assert prepare("data.path=own", "model.precision=float32").features.computed == 9
+
+
+def test_features_on_disk_train_the_same_head(run, photos, monkeypatch):
+    monkeypatch.setattr(extract, "_MOST_BYTES_IN_MEMORY", 0)
+    assert isinstance(prepare(f"data.path={photos}").features.matrix, np.memmap)
+    assert np.array_equal(flowers.train(photos, split={"folds": 0}).head.kernel, run.head.kernel)
+
+
+def test_unreadable_images_are_listed_until_they_are_a_tenth(photos, cli):
+    shutil.copytree(photos, "own")
+    put("own/daisy/empty.jpg", b"")
+    put("own/roses/cut.jpg", (photos / "roses/0.jpg").read_bytes()[:2000])
+    cli("train", "data.path=own", "hydra.run.dir=run", "split.test=0", "split.folds=0")
+    assert {row["sample"] for row in rows(Path("run/skipped.csv"))} == {"daisy/empty.jpg", "roses/cut.jpg"}
+    assert metrics("run")["counts"] == {"train": 33, "validation": 3, "test": 0, "skipped": 2}
+    assert "test" not in metrics("run") and metrics("run")["validation"]["accuracy"] == 1
+    for index in range(3):
+        put(f"own/daisy/{index}.png", "text")
+    assert "5 of 41 images are unreadable" in cli("train", "data.path=own", fails=True).err
+
+
+def test_arrays_in_memory_and_nothing_held_out(photos):
+    samples = source(photos).samples[::6]
+    images = np.array([decode(sample.content(), 64) for sample in samples])
+    run = flowers.train((images / 255, [sample.label for sample in samples]), "train.epochs=5", split={"folds": 0})
+    assert run.metrics["headline"] is None and run.metrics["counts"]["train"] == 6
+    assert [one.predicted for one in run.predict(images)] == [sample.label for sample in samples]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["data.path=nowhere"], "There is no file or folder nowhere"),
+        (["data.path=one"], "only one class, a"),
+        (["data.path=one/a"], "no labels"),
+        (["data.path=one", "data=tfrecord"], "no TFRecord shards"),
+        (["one"], "Did you mean data.path=one?"),
+        (["train.lerning_rate=1"], "Did you mean train.learning_rate?"),
+        (["+train.nonsense=1"], "no setting train.nonsense"),
+        (["data=parquet"], "data must be one of"),
+        (["train.epochs=many"], "train.epochs"),
+        (["train.dropout=1.5"], "train.dropout must be from 0 to below 1. Received: 1.5"),
+        (["split.test=0.95"], "below 1"),
+        (["seed=1,2"], "add -m"),
+        (["seed", "=", "1"], "SETTING=VALUE"),
+    ],
+)
+def test_a_mistake_gets_one_message(cli, arguments, message):
+    tree("one", "a/1.png", "a/2.png")
+    error = cli("train", *arguments, fails=True).err
+    assert message in error and error.count("\n") == 1
+    assert not list(Path().glob("outputs/*"))
+
+
+def test_no_file_is_overwritten(run, photos, cli):
+    put("mine/labels.txt", "mine")
+    for folder in ("mine", run.folder):
+        assert "would overwrite" in cli("train", f"data.path={photos}", f"hydra.run.dir={folder}", fails=True).err
+    assert Path("mine/labels.txt").read_text() == "mine"
+
+
+def test_light_commands_dont_import_keras(run, photos):
+    for arguments in (["--help"], ["train", "--help"], ["train", "x=1"], ["inspect", photos], ["predict", run.folder, photos / "daisy/0.jpg"]):
+        imports = process(*FLOWERS, *arguments, check=False, PYTHONPROFILEIMPORTTIME="1").stderr
+        assert "flowers.cli" in imports and " keras" not in imports and " tensorflow" not in imports
+
+
+@pytest.mark.parametrize(("held_out", "chosen"), [(100, 1), (10, 6)])
+def test_validation_chooses_the_epoch_unless_it_is_too_small(held_out, chosen):
+    matrix = np.random.default_rng(0).normal(size=(300, 16)).astype(np.float16)
+    labels = np.int32((matrix[:, 0] > 0) ^ (np.arange(300) >= 200))  # Learning only hurts these.
+    trainer = Trainer(2, settings("train.epochs=6", "train.learning_rate=0.01").train, 0, "cpu")
+    train, validation = (Examples(matrix, labels, np.arange(*span)) for span in ((0, 200), (200, 200 + held_out)))
+    assert trainer.fit(train, validation).number == chosen
+
+
+def test_a_thousand_classes():
+    chance = np.random.default_rng(0)
+    labels = np.int32(np.arange(5000) % 1000)
+    matrix = np.float16(chance.normal(size=(1000, 256))[labels] + chance.normal(size=(5000, 256)))
+    train, validation = (Examples(matrix, labels, np.arange(*span)) for span in ((0, 4000), (4000, 5000)))
+    assert Trainer(1000, settings().train, 0, "cpu").fit(train, validation).validation.accuracy > 0.95
