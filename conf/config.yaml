@@ -4,6 +4,7 @@ defaults:
   - data: auto
   - model: inception_v3
   - train: bottleneck
+  - sweep: null
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
@@ -29,6 +30,7 @@ split:
 
 seed: 0  # of training
 device: auto  # or cpu, gpu
+cluster: null  # a Ray address, as HOST:PORT or auto, to extract features there
 
 hydra:
   # Microseconds keep apart runs that start in the same second.
@@ -50,6 +52,8 @@ hydra:
         flowers train data.path=my_photos
         flowers train dataset=flower_photos data=tfrecord
         flowers train -m train.learning_rate=1e-4,1e-3 train.dropout=0.2,0.5
+        flowers train -m sweep=optuna
+        flowers train resume=SWEEP_FOLDER
 
       Choices, as GROUP=OPTION:
 

@@ -7,7 +7,7 @@ import re
 import sys
 from collections.abc import Sequence
 
-from flowers import console
+from flowers import console, framework
 from flowers.errors import FlowersError, explained_os_errors
 
 _INTERRUPTED = 130
@@ -18,6 +18,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     try:
         with explained_os_errors():
+            framework.skip_optional_imports()
             if arguments[:1] == ["train"]:
                 from flowers.commands import train
 
@@ -105,4 +106,7 @@ def _parser() -> argparse.ArgumentParser:
     inspect.add_argument("--keys", default="", metavar="A,B", help="show only these features")
     inspect.add_argument("--limit", type=_whole, default=2, metavar="N", help="records to show")
     inspect.add_argument("--json", action="store_true", help="print JSON")
+
+    cache = command("cache", "Show what the cache holds, or clear it.")
+    cache.add_argument("--clear", action="store_true", help="remove all that flowers put there")
     return parser

@@ -22,7 +22,10 @@ from omegaconf.errors import OmegaConfBaseException
 from flowers.errors import FlowersError, explained_os_errors
 from flowers.settings import Settings
 
-_PACKAGE = "flowers.conf"
+SWEEP_FLAGS = ("-m", "--multirun", "hydra.mode=MULTIRUN")
+_PACKAGE = Path(__file__).absolute().parent
+# Inside the package once installed, and beside it in a clone.
+_CONFIGS = str((_PACKAGE if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent) / "conf")
 # Settings that hold what a user typed, which Hydra's grammar would reject or reinterpret.
 _TEXT_SETTINGS = (
     *("data.path", "data.labels", "data.image_key", "data.label_key", "data.name_key"),
@@ -35,7 +38,7 @@ def compose(overrides: Sequence[str]) -> DictConfig:
     outer = GlobalHydra.instance().hydra  # The caller may be a Hydra application itself.
     GlobalHydra.instance().clear()
     try:
-        with explained_errors(), hydra.initialize_config_module(_PACKAGE, version_base="1.3"):
+        with explained_errors(), hydra.initialize_config_dir(_CONFIGS, version_base="1.3"):
             return hydra.compose("config", list(overrides), return_hydra_config=True)
     finally:
         GlobalHydra.instance().hydra = outer
@@ -43,8 +46,7 @@ def compose(overrides: Sequence[str]) -> DictConfig:
 
 def run_with_hydra(arguments: Sequence[str], job: Callable[[DictConfig], Any]) -> None:
     """Hydra's own command line, which calls `job` once, or once for each trial of a sweep."""
-    is_sweep = not {"-m", "--multirun", "hydra.mode=MULTIRUN"}.isdisjoint(arguments)
-    sys.argv = ["flowers train", *(quote_typed(argument, is_sweep) for argument in arguments)]
+    sys.argv = ["flowers train", *(quote_typed(text, is_sweep(arguments)) for text in arguments)]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises, and leaves the wording to us.
 
     def guarded(config: DictConfig) -> Any:
@@ -56,7 +58,7 @@ def run_with_hydra(arguments: Sequence[str], job: Callable[[DictConfig], Any]) -
 
     try:
         with explained_errors():
-            hydra.main(f"pkg://{_PACKAGE}", "config", version_base="1.3")(guarded)()
+            hydra.main(_CONFIGS, "config", version_base="1.3")(guarded)()
     except _PastHydra as carrier:
         raise FlowersError(str(carrier.__cause__)) from carrier
 
@@ -93,7 +95,7 @@ def is_override(text: str) -> bool:
     return bool(re.match(r"[+~]*[\w.]+=", text)) and not os.path.lexists(text)
 
 
-def quote_typed(argument: str, is_sweep: bool = False) -> str:
+def quote_typed(argument: str, in_sweep: bool = False) -> str:
     """Make `data.path=Fleurs d'été (2024)` mean what it says."""
     key, equals, value = argument.partition("=")
     if not equals and not key.startswith(("-", "~")) and Path(key).expanduser().exists():
@@ -104,7 +106,7 @@ def quote_typed(argument: str, is_sweep: bool = False) -> str:
         return f"{key}={_literal(value)}"
     if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"":
         return argument
-    has_choices = is_sweep and not key.startswith(("hydra.", "split.group_by"))
+    has_choices = in_sweep and not key.startswith(("hydra.", "split.group_by"))
     return f"{key}=" + ",".join(map(_quoted, value.split(",") if has_choices else [value]))
 
 
@@ -135,6 +137,9 @@ def explained_errors() -> Iterator[None]:
         yield
     except MissingConfigException as error:
         group, _, choice = str(error.missing_cfg_file).rpartition("/")
+        if group.startswith("hydra/") and choice in ("optuna", "ray"):
+            remedy = f'In the clone, run: pip install ".[{choice}]"'
+            raise FlowersError(f"The {choice} extra isn't installed. {remedy}") from error
         if not error.options:
             raise FlowersError(f"There is no config {error.missing_cfg_file}.") from error
         hint = f" For a path, use data.path={choice}" if group == "data" else ""
@@ -175,12 +180,25 @@ def _unknown(key: str) -> str:
     return f"There is no setting {key}.{hint} `flowers train --help` lists them all."
 
 
+def is_sweep(arguments: Sequence[str]) -> bool:
+    return any(text in SWEEP_FLAGS or text == "sweep=optuna" for text in arguments)
+
+
+def of_the_run(overrides: Sequence[str]) -> list[str]:
+    """Without those that only say where and how runs are launched."""
+    return [text for text in overrides if not re.match(r"\+*(hydra[./]|sweep=)", text)]
+
+
+def plain(override: str) -> str:
+    """Without quotes that `quote_typed` would put back."""
+    key, _, value = override.partition("=")
+    is_simple = key in _TEXT_SETTINGS and re.fullmatch(r"'[^'\\$]+'", value)
+    return f"{key}={value[1:-1]}" if is_simple else override
+
+
 def command(overrides: Sequence[str]) -> str:
     """The shell command that runs these settings again, into a new folder."""
-    plain = (re.sub(r"='([\w./-]+)'$", r"=\1", text) for text in overrides)
-    return shlex.join(
-        ["flowers", "train", *(text for text in plain if not re.match(r"\+*hydra[./]", text))]
-    )
+    return shlex.join(["flowers", "train", *map(plain, of_the_run(overrides))])
 
 
 def job_overrides() -> list[str]:
@@ -189,7 +207,3 @@ def job_overrides() -> list[str]:
 
 def job_folder() -> Path:
     return Path(HydraConfig.get().runtime.output_dir)
-
-
-def is_trial() -> bool:
-    return HydraConfig.get().mode == hydra.types.RunMode.MULTIRUN

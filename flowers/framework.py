@@ -20,6 +20,18 @@ _ENVIRONMENT = {
 }
 
 
+_needless: list[str] = []
+
+
+def skip_optional_imports() -> None:
+    """For a process that runs only flowers. Keras and TensorFlow import these wherever they are
+    installed, which takes seconds, and flowers uses none of them."""
+    chosen = Path(os.environ.get("KERAS_HOME", "~/.keras"), "keras.json").expanduser()
+    saved = chosen.read_text() if chosen.is_file() else ""
+    if "jax" not in os.environ.get("KERAS_BACKEND", saved):
+        _needless[:] = ["jax", "scipy", "sklearn", "pandas", "matplotlib"]
+
+
 @functools.cache
 def load_keras() -> Any:
     try:
@@ -67,13 +79,24 @@ def silenced() -> Iterator[None]:
 
 
 @contextmanager
+def _hidden(packages: list[str]) -> Iterator[None]:
+    absent = [name for name in packages if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(absent))  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        for name in absent:
+            del sys.modules[name]
+
+
+@contextmanager
 def _quiet_start() -> Iterator[None]:
     for name, value in _ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     was_collecting = gc.isenabled()
     gc.disable()  # The import makes a million objects and no garbage.
     try:
-        with silenced():
+        with silenced(), _hidden(_needless):
             yield
     finally:
         if was_collecting:

@@ -12,6 +12,7 @@ from flowers.data import builtin
 from flowers.data.samples import SPLITS, TEST, TRAIN, VALIDATION, Source
 from flowers.data.selection import require_classes, require_trainable, select
 from flowers.data.sources import open_source
+from flowers.features.cluster import cluster_engine
 from flowers.features.devices import choose_engine
 from flowers.features.extract import extract
 from flowers.parallel import reuse_freed_memory
@@ -34,17 +35,23 @@ class Job:
 
 def prepare(settings: Settings, source: Source | None = None) -> Prepared:
     reuse_freed_memory()
+    origin = "arrays in memory" if source else settings.data.path or settings.dataset
     if source is None:
         path = settings.data.path or str(builtin.prepare(settings.dataset, settings.data.kind))
         source = open_source(path, settings.data)
     source.announce()
     require_classes(source, source.classes)
-    engine = choose_engine(open_backbone(settings.model), settings.model.precision, settings.device)
+    backbone = open_backbone(settings.model)
+    if settings.cluster:
+        engine = cluster_engine(backbone, settings.model, settings.device, settings.cluster)
+    else:
+        engine = choose_engine(backbone, settings.model.precision, settings.device)
     console.say(f"Device: {engine}")
     features = extract(source.labelled, engine)
     selection = select(source, features.entries, features.unreadable, settings.split)
     require_trainable(source, selection)
-    return Prepared(engine, features, selection, find_duplicates(selection, features.thumbnails))
+    duplicates = find_duplicates(selection, features.thumbnails)
+    return Prepared(origin, engine, features, selection, duplicates)
 
 
 def train(job: Job, get_data: Callable[[Settings], Prepared] = prepare) -> Run:

@@ -109,6 +109,7 @@ class Settings:
     train: TrainSettings
     seed: int
     device: str
+    cluster: str | None
 
     def __post_init__(self) -> None:
         require_choice("dataset", self.dataset, "sample", "flower_photos")

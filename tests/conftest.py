@@ -11,7 +11,11 @@ import flowers
 from flowers.cli import main
 
 settings.register_profile(
-    "quick", derandomize=True, deadline=None, database=None, max_examples=60,
+    "quick",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=60,
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")

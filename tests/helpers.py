@@ -5,12 +5,14 @@ import io
 import json
 import os
 import random
+import shutil
 import socket
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 from PIL import Image
 
 from flowers import config, pipeline
@@ -94,11 +96,22 @@ def prepare(*overrides):
 
 def process(*command, check=True, **environment):
     done = subprocess.run(
-        [str(part) for part in command], env={**os.environ, **environment},
-        capture_output=True, text=True, timeout=400,
+        [str(part) for part in command],
+        env={**os.environ, **environment},
+        capture_output=True,
+        text=True,
+        timeout=400,
     )
     assert not (check and done.returncode), done.stdout + done.stderr
     return done
+
+
+def unshare(*flags):
+    """A prefix that runs a command in new namespaces."""
+    prefix = ["unshare", "--map-root-user", *flags]
+    if not shutil.which("unshare") or process(*prefix, "true", check=False).returncode:
+        pytest.skip("needs Linux namespaces")
+    return prefix
 
 
 def free_port():

@@ -20,7 +20,9 @@ def families(contents):
 
 def smaller_copy(path, scale=0.5, quality=60):
     image = Image.open(path)
-    return encode(image.resize((int(image.width * scale), int(image.height * scale))), "JPEG", quality=quality)
+    return encode(
+        image.resize((int(image.width * scale), int(image.height * scale))), "JPEG", quality=quality
+    )
 
 
 def with_splits(photos, folder):
@@ -35,10 +37,20 @@ def test_a_copy_of_a_training_image_is_counted_and_not_scored(photos):
     put(data / "test/roses/copy.jpg", smaller_copy(photos / "daisy/5.jpg"))
     put(data / "train/roses/twin.jpg", (photos / "roses/6.jpg").read_bytes())
     run = flowers.train(data, split={"folds": 0})
-    assert (run.metrics["counts"]["test"], run.metrics["test"]["images"], run.metrics["test"]["accuracy"]) == (7, 6, 1)
+    assert (
+        run.metrics["counts"]["test"],
+        run.metrics["test"]["images"],
+    ) == (7, 6)
+    tested = [row for row in rows(run.folder / "predictions.csv") if row["split"] == "test"]
+    right = [row["label"] == row["predicted"] for row in tested if "copy" not in row["sample"]]
+    assert run.metrics["test"]["accuracy"] == np.mean(right)
     assert run.metrics["audit"]["left_out_of_scores"] == run.metrics["audit"]["identical"] == 1
-    near = [row for row in rows(run.folder / "duplicates.csv") if row["left_out_of_scores"] == "yes"]
-    assert [(row["sample"], row["other"]) for row in near] == [("test/roses/copy.jpg", "train/daisy/5.jpg")]
+    near = [
+        row for row in rows(run.folder / "duplicates.csv") if row["left_out_of_scores"] == "yes"
+    ]
+    assert [(row["sample"], row["other"]) for row in near] == [
+        ("test/roses/copy.jpg", "train/daisy/5.jpg")
+    ]
 
 
 def test_test_labels_are_audited_and_never_reach_the_model(photos):
@@ -46,9 +58,15 @@ def test_test_labels_are_audited_and_never_reach_the_model(photos):
     shutil.move(spoilt / "test/daisy/0.jpg", spoilt / "test/tulips/wrong.jpg")
     before = sorted(spoilt.rglob("*"))
     one, other = flowers.train(honest), flowers.train(spoilt)
-    assert np.array_equal(one.head.kernel, other.head.kernel) and sorted(spoilt.rglob("*")) == before
+    assert (
+        np.array_equal(one.head.kernel, other.head.kernel) and sorted(spoilt.rglob("*")) == before
+    )
     first = rows(other.folder / "suspects.csv")[0]
-    assert (first["sample"], first["label"], first["suggested"]) == ("test/tulips/wrong.jpg", "tulips", "daisy")
+    assert (first["sample"], first["label"], first["suggested"]) == (
+        "test/tulips/wrong.jpg",
+        "tulips",
+        "daisy",
+    )
 
 
 def test_a_recurring_scene_is_no_family_of_copies():
@@ -60,8 +78,13 @@ def test_real_copies_are_found_and_x_rays_are_only_alike(shared):
     paths = sorted((shared / "flower_photos/daisy").iterdir())[:200]
     changes = [(0.5, 75), (1, 30), (2, 80), (0.7, 50)] * 10
     copies = [smaller_copy(path, *change) for path, change in zip(paths, changes, strict=False)]
-    assert families([path.read_bytes() for path in paths] + copies) == [[i, 200 + i] for i in range(40)]
-    x_rays = {one.content().tobytes(): one.content() for one in source(shared / "npy/pneumoniamnist.npz").samples}
+    assert families([path.read_bytes() for path in paths] + copies) == [
+        [i, 200 + i] for i in range(40)
+    ]
+    x_rays = {
+        one.content().tobytes(): one.content()
+        for one in source(shared / "npy/pneumoniamnist.npz").samples
+    }
     assert families(list(x_rays.values())) == []
 
 

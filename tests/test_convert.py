@@ -38,7 +38,9 @@ def summary(selection):
 )
 def test_round_trips_keep_pixels_labels_and_split(sizes, route, seed):
     labels = [label for label, size in sizes.items() for _ in range(size)]
-    samples = [Sample("same.png", label, lambda i=i: encode(noise(i))) for i, label in enumerate(labels)]
+    samples = [
+        Sample("same.png", label, lambda i=i: encode(noise(i))) for i, label in enumerate(labels)
+    ]
     found, split = Source("directory", samples, list(sizes)), SplitSettings(0.2, 0.2, seed)
     expected = summary(prepare(found, split))
     for name, form in route:
@@ -53,8 +55,15 @@ def test_shards_are_named_shuffled_and_readable_by_plain_tf_data(data, cli):
     paths = sorted(map(str, Path("set").glob("*-train.*")))
     assert paths == [f"set/set-train.tfrecords-0000{index}-of-00002" for index in (0, 1)]
     text, number = tf.io.FixedLenFeature([], tf.string), tf.io.FixedLenFeature([], tf.int64)
-    keys = {"image/encoded": text, "image/filename": text, "image/class/label": number, "image/height": number}
-    found = [tf.io.parse_single_example(one, keys) for one in tf.data.TFRecordDataset(paths, "GZIP")]
+    keys = {
+        "image/encoded": text,
+        "image/filename": text,
+        "image/class/label": number,
+        "image/height": number,
+    }
+    found = [
+        tf.io.parse_single_example(one, keys) for one in tf.data.TFRecordDataset(paths, "GZIP")
+    ]
     assert len(found) == 16
     for one in found:
         assert one["image/encoded"] == (data / one["image/filename"].numpy().decode()).read_bytes()
@@ -65,7 +74,10 @@ def test_shards_are_named_shuffled_and_readable_by_plain_tf_data(data, cli):
 def test_arrays_open_with_plain_numpy(data, cli):
     cli("convert", data, "a.npz", "--to", "npy")
     with np.load("a.npz", allow_pickle=False) as arrays:
-        assert (arrays["train_images"].shape, arrays["train_images"].dtype) == ((16, 299, 299, 3), np.uint8)
+        assert (arrays["train_images"].shape, arrays["train_images"].dtype) == (
+            (16, 299, 299, 3),
+            np.uint8,
+        )
         assert list(arrays["class_names"]) == ["a", "b"]
     cli("convert", data, "a.npy", "--to", "npy")
     bundle = np.load("a.npy", allow_pickle=True)
@@ -82,17 +94,25 @@ def test_force_replaces_a_conversion_and_nothing_else(data, cli):
     cli("convert", data, "out", "--to", "tfrecord", "--force")
     assert len(source("out").samples) == 20 and Path("out/notes.txt").read_text() == "mine"
     for overlapping in (data, ".", data / "copy"):
-        assert "overlaps" in cli("convert", data, overlapping, "--to", "directory", "--force", fails=True).err
+        assert (
+            "overlaps"
+            in cli("convert", data, overlapping, "--to", "directory", "--force", fails=True).err
+        )
 
 
 def test_names_cant_lead_outside_and_a_failure_leaves_nothing(cli, tmp_path):
     def shard(name, label):
-        examples = [{"image": encode(noise(i)), "label": label, "filename": "../../x.png"} for i in range(3)]
+        examples = [
+            {"image": encode(noise(i)), "label": label, "filename": "../../x.png"} for i in range(3)
+        ]
         return records.write(f"in/{name}.tfrecord", examples)[0]
 
     cli("convert", shard("files", "a"), "deep/out", "--to", "directory")
     assert len(list(tmp_path.glob("deep/out/*/a/*.png"))) == len(list(tmp_path.rglob("*.png"))) == 3
-    assert "can't be the name" in cli("convert", shard("class", "../up"), "deep/b", "--to", "directory", fails=True).err
+    assert (
+        "can't be the name"
+        in cli("convert", shard("class", "../up"), "deep/b", "--to", "directory", fails=True).err
+    )
     assert [path.name for path in Path("deep").iterdir()] == ["out"]
 
 

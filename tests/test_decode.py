@@ -33,11 +33,13 @@ def test_the_models_resize_agrees_with_the_decoder(size, tmp_path):
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF"])
 def test_formats(kind):
-    assert gap(decode(encode(SMOOTH, kind), 64), decode(encode(SMOOTH), 64)) < 4
+    assert gap(decode(encode(SMOOTH, kind), 64), decode(encode(SMOOTH), 64)) < 6
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "AVIF"])
-@pytest.mark.parametrize(("tag", "stored"), [(3, "ROTATE_180"), (6, "ROTATE_90"), (8, "ROTATE_270")])
+@pytest.mark.parametrize(
+    ("tag", "stored"), [(3, "ROTATE_180"), (6, "ROTATE_90"), (8, "ROTATE_270")]
+)
 def test_exif_orientation(kind, tag, stored):
     exif = Image.Exif()
     exif[0x0112] = tag

@@ -1,4 +1,5 @@
 import io
+import shutil
 import tarfile
 import zipfile
 from pathlib import Path
@@ -11,7 +12,15 @@ from flowers.data import archive
 
 
 def test_nesting_suffixes_and_clutter():
-    tree("d", "a/x.JPG", "a/deep/er/y.png", "b/no_suffix", "b/.hidden.png", ".git/z.png", "__MACOSX/b/z.png")
+    tree(
+        "d",
+        "a/x.JPG",
+        "a/deep/er/y.png",
+        "b/no_suffix",
+        "b/.hidden.png",
+        ".git/z.png",
+        "__MACOSX/b/z.png",
+    )
     for name in ("LICENSE.txt", "a/Thumbs.db", "b/notes.txt", "docs/readme.md"):
         put(f"d/{name}", "text")
     assert labelled("d") == {"a/x.JPG": "a", "a/deep/er/y.png": "a", "b/no_suffix": "b"}
@@ -29,19 +38,49 @@ def test_links_are_followed_without_looping():
     "expected",
     [
         {"valid/1.png": ("valid", None), "invalid/1.png": ("invalid", None)},
-        {"train/old/1.png": ("train", None), "train/new/1.png": ("train", None), "car/1.png": ("car", None)},
+        {
+            "train/old/1.png": ("train", None),
+            "train/new/1.png": ("train", None),
+            "car/1.png": ("car", None),
+        },
         {"steam_train/1.png": ("steam_train", None), "test_tube/1.png": ("test_tube", None)},
-        {"Train/a/1.png": ("a", "train"), "Train/b/1.png": ("b", "train"), "val/a/1.png": ("a", "validation")},
-        {"train/a/1.png": ("a", "train"), "train/b/1.png": ("b", "train"), "test/1.png": (None, "test")},
-        {"train/a/1.png": ("a", "train"), "train/b/1.png": ("b", "train"), "test/unknown/1.png": (None, "test")},
+        {
+            "Train/a/1.png": ("a", "train"),
+            "Train/b/1.png": ("b", "train"),
+            "val/a/1.png": ("a", "validation"),
+        },
+        {
+            "train/a/1.png": ("a", "train"),
+            "train/b/1.png": ("b", "train"),
+            "test/1.png": (None, "test"),
+        },
+        {
+            "train/a/1.png": ("a", "train"),
+            "train/b/1.png": ("b", "train"),
+            "test/unknown/1.png": (None, "test"),
+        },
         {"train/a/1.png": ("a", "train"), "train/b/1.png": ("b", "train")},
-        {"a/train/1.png": ("a", "train"), "a/test/1.png": ("a", "test"), "b/train/1.png": ("b", "train")},
+        {
+            "a/train/1.png": ("a", "train"),
+            "a/test/1.png": ("a", "test"),
+            "b/train/1.png": ("b", "train"),
+        },
         {"train/cat.1.png": (None, "train"), "test/1.png": (None, "test")},
         {"loose.png": (None, None), "a/1.png": ("a", None), "b/1.png": ("b", None)},
     ],
 )
 def test_split_folders_and_class_folders(expected):
-    assert {one.name: (one.label, one.split) for one in source(tree("d", *expected)).samples} == expected
+    assert {
+        one.name: (one.label, one.split) for one in source(tree("d", *expected)).samples
+    } == expected
+
+
+def test_an_archive_loses_its_wrapping_and_nothing_else():
+    tree("d", "wrap/a/x.png", "wrap/b/x.png")
+    put("d/README.md", "text")
+    assert labelled(shutil.make_archive("one", "zip", "d")) == {"a/x.png": "a", "b/x.png": "b"}
+    put("d/t.csv", "path,label\nwrap/a/x.png,rose")
+    assert labelled(shutil.make_archive("two", "zip", "d"), kind="csv") == {"wrap/a/x.png": "rose"}
 
 
 def test_numbered_folders_take_names_from_a_labels_file():

@@ -17,12 +17,19 @@ from flowers.data import builtin
 def server(photos, tmp_path, monkeypatch):
     """Serves a small flower_photos.tgz in place of the real one."""
     shutil.copytree(photos, "site/flower_photos")
-    content = Path(shutil.make_archive("site/photos", "gztar", "site", "flower_photos")).read_bytes()
+    content = Path(
+        shutil.make_archive("site/photos", "gztar", "site", "flower_photos")
+    ).read_bytes()
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path / "site")
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as running:
         threading.Thread(target=running.serve_forever, daemon=True).start()
-        url, sha256 = f"http://127.0.0.1:{running.server_port}/photos.tar.gz", hashlib.sha256(content).hexdigest()
-        monkeypatch.setattr(builtin, "PHOTOS", replace(builtin.PHOTOS, url=url, sha256=sha256, size=len(content)))
+        url, sha256 = (
+            f"http://127.0.0.1:{running.server_port}/photos.tar.gz",
+            hashlib.sha256(content).hexdigest(),
+        )
+        monkeypatch.setattr(
+            builtin, "PHOTOS", replace(builtin.PHOTOS, url=url, sha256=sha256, size=len(content))
+        )
         monkeypatch.setenv("FLOWERS_CACHE", str(tmp_path / "cache"))
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
         yield running

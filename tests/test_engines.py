@@ -39,7 +39,9 @@ def test_the_final_pool_matches_timm(reference):
     assert features.shape == (10_048,)
     assert np.linalg.norm(features[-2048:] - golden) < 1e-4 * np.linalg.norm(golden)
     classic = open_backbone(settings("model.features=final_pool").model).build()
-    np.testing.assert_allclose(classic(np.float32([make.picture()]))[0], features[-2048:], atol=1e-5)
+    np.testing.assert_allclose(
+        classic(np.float32([make.picture()]))[0], features[-2048:], atol=1e-5
+    )
 
 
 @pytest.mark.parametrize(
@@ -51,7 +53,9 @@ def test_the_final_pool_matches_timm(reference):
     ],
     ids=["int8", "float32", "gpu code"],
 )
-def test_engines_agree_with_float32_whatever_the_batch(backbone, reference, pictures, make_engine, least, monkeypatch):
+def test_engines_agree_with_float32_whatever_the_batch(
+    backbone, reference, pictures, make_engine, least, monkeypatch
+):
     monkeypatch.setattr(gpu, "_BATCH_SIZE", len(pictures))
     network = make_engine(backbone).start()
     features = network(pictures)
@@ -68,10 +72,17 @@ def test_int8_holds_on_real_photos_and_x_rays(shared, backbone, reference):
 
 def test_wrong_weights_are_refused(backbone, cache):
     tensors = load_file(next(cache.glob("weights/*/model.safetensors")))
-    save_file({**tensors, "Mixed_5b.branch1x1.bn.bias": np.zeros(3, np.float32)}, "shape.safetensors")
+    save_file(
+        {**tensors, "Mixed_5b.branch1x1.bn.bias": np.zeros(3, np.float32)}, "shape.safetensors"
+    )
     save_file({"other": np.zeros(3)}, "other.safetensors")
     put("text.safetensors", "not weights")
-    for name, error in (("shape", "has shape"), ("other", "has no tensor"), ("text", "isn't a safetensors"), ("no", "no file")):
+    for name, error in (
+        ("shape", "has shape"),
+        ("other", "has no tensor"),
+        ("text", "isn't a safetensors"),
+        ("no", "no file"),
+    ):
         with pytest.raises(FlowersError, match=error):
             open_backbone(settings(f"model.weights={name}.safetensors").model).build()
 

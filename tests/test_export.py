@@ -7,7 +7,12 @@ from helpers import CLASSES, ROOT, put
 
 from flowers.results.formats import FORMATS
 
-OUTPUTS = {"keras": "model.keras", "savedmodel": "model", "tflite": "model.tflite", "onnx": "model.onnx"}
+OUTPUTS = {
+    "keras": "model.keras",
+    "savedmodel": "model",
+    "tflite": "model.tflite",
+    "onnx": "model.onnx",
+}
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -17,17 +22,28 @@ def test_each_export_works_with_its_documented_snippet(kind, run, photos, cli, c
     assert output.err == f"Exporting to {kind}.\n"
     assert Path("model.labels.txt").read_text().splitlines() == CLASSES
     page = (ROOT / "docs/export.md").read_text()
-    start, snippet = (re.search(rf"## {title}\n.*?```python\n(.*?)```", page, re.S | re.I)[1] for title in ("Using an export", kind))
+    start, snippet = (
+        re.search(rf"## {title}\n.*?```python\n(.*?)```", page, re.S | re.I)[1]
+        for title in ("Using an export", kind)
+    )
     put("photo.jpg", (photos / "roses/0.jpg").read_bytes())
     exec(start + snippet, {})
     assert capfd.readouterr().out.split() == ["roses"]
-    assert "--force" in cli("export", run.folder, "--to", kind, "--output", OUTPUTS[kind], fails=True).err
+    assert (
+        "--force"
+        in cli("export", run.folder, "--to", kind, "--output", OUTPUTS[kind], fails=True).err
+    )
 
 
 def test_an_export_that_disagrees_isnt_kept(run, cli, monkeypatch):
-    unscaled = replace(FORMATS["keras"], open=lambda path: lambda images: run.model(images / 255).numpy())
+    unscaled = replace(
+        FORMATS["keras"], open=lambda path: lambda images: run.model(images / 255).numpy()
+    )
     monkeypatch.setitem(FORMATS, "keras", unscaled)
-    assert "disagrees" in cli("export", run.folder, "--to", "keras", "--output", "m.keras", fails=True).err
+    assert (
+        "disagrees"
+        in cli("export", run.folder, "--to", "keras", "--output", "m.keras", fails=True).err
+    )
     assert not list(Path().iterdir())
 
 

@@ -16,19 +16,32 @@ def test_metrics_match_scikit_learn(seed, classes, images):
     chance, ids = np.random.default_rng(seed), list(range(classes))
     labels = chance.integers(0, classes, images)
     probabilities = softmax(chance.normal(size=(images, classes)) + np.eye(classes)[labels])
-    predicted, found = probabilities.argmax(axis=1), measure(probabilities, labels, list(map(str, ids)))
+    predicted, found = (
+        probabilities.argmax(axis=1),
+        measure(probabilities, labels, list(map(str, ids))),
+    )
 
     assert found["accuracy"] == pytest.approx(reference.accuracy_score(labels, predicted))
-    assert found["balanced_accuracy"] == pytest.approx(reference.balanced_accuracy_score(labels, predicted))
+    assert found["balanced_accuracy"] == pytest.approx(
+        reference.balanced_accuracy_score(labels, predicted)
+    )
     assert found["loss"] == pytest.approx(reference.log_loss(labels, probabilities, labels=ids))
-    by_class = reference.precision_recall_fscore_support(labels, predicted, labels=ids, zero_division=0)
-    np.testing.assert_allclose([list(one.values()) for one in found["by_class"].values()], np.transpose(by_class))
-    assert np.array_equal(confusion(probabilities, labels), reference.confusion_matrix(labels, predicted, labels=ids))
+    by_class = reference.precision_recall_fscore_support(
+        labels, predicted, labels=ids, zero_division=0
+    )
+    np.testing.assert_allclose(
+        [list(one.values()) for one in found["by_class"].values()], np.transpose(by_class)
+    )
+    assert np.array_equal(
+        confusion(probabilities, labels), reference.confusion_matrix(labels, predicted, labels=ids)
+    )
     interval = binomtest(int((predicted == labels).sum()), images).proportion_ci(method="wilson")
     assert found["interval"] == pytest.approx(list(interval), abs=1e-6)
     assert ("top_5_accuracy" in found) == (classes >= 10)
     if classes >= 6:
-        assert found["top_3_accuracy"] == pytest.approx(reference.top_k_accuracy_score(labels, probabilities, k=3, labels=ids))
+        assert found["top_3_accuracy"] == pytest.approx(
+            reference.top_k_accuracy_score(labels, probabilities, k=3, labels=ids)
+        )
 
 
 @pytest.mark.parametrize("temperature", [0.5, 1, 2.5])

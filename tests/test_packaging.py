@@ -6,7 +6,17 @@ import pytest
 from helpers import ROOT, metrics, process
 
 # Each may import only from those before it.
-LAYERS = ["data", "backbones", "features", "audit training", "results", "pipeline", "sweeps", "api", "commands"]
+LAYERS = [
+    "data",
+    "backbones",
+    "features",
+    "audit training",
+    "results",
+    "pipeline",
+    "sweeps",
+    "api",
+    "commands",
+]
 
 
 @pytest.mark.parametrize("route", ["wheel", "git"])
@@ -27,7 +37,9 @@ def test_an_installed_copy_trains_in_another_folder(route, photos, run, tmp_path
         package = f"git+{clone.as_uri()}"
     process(*pip, "install", "--no-deps", "--target", site, package)
     shutil.rmtree(clone)
-    assert (site / "flowers/conf/data/npy.yaml").exists() and (site / "flowers/results/report.html").exists()
+    assert (site / "flowers/conf/data/npy.yaml").exists() and (
+        site / "flowers/results/report.html"
+    ).exists()
     arguments = (f"data.path={photos}", "hydra.run.dir=run", "split.folds=0")
     process(sys.executable, site / "bin/flowers", "train", *arguments, PYTHONPATH=str(site))
     assert metrics("run")["test"] == run.metrics["test"]
@@ -38,7 +50,11 @@ def test_imports_go_one_way():
     for path in (ROOT / "flowers").rglob("*.py"):
         own = path.relative_to(ROOT / "flowers").parts[0].removesuffix(".py")
         for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("flowers") and own in rank:
+            if (
+                isinstance(node, ast.ImportFrom)
+                and node.module.startswith("flowers")
+                and own in rank
+            ):
                 for alias in node.names:
                     imported = f"{node.module}.{alias.name}".split(".")[1]
                     assert rank.get(imported, -1) <= rank[own], f"{path} imports {imported}"

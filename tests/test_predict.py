@@ -10,12 +10,17 @@ from PIL import Image
 
 import flowers
 from flowers import records
-from flowers.data.decode import decode
 
 
 def test_files_folders_globs_and_bad_files(run, photos, cli):
     bad = put("bad.jpg", "text")
-    inputs = (photos / "daisy/0.jpg", bad, "missing.jpg", photos / "roses", f"{photos}/tulips/1?.jpg")
+    inputs = (
+        photos / "daisy/0.jpg",
+        bad,
+        "missing.jpg",
+        photos / "roses",
+        f"{photos}/tulips/1?.jpg",
+    )
     output = cli("predict", run.folder, *inputs)
     found = rows(output.out)
     assert list(found[0]) == ["sample", "predicted", "confidence"]
@@ -39,7 +44,15 @@ def test_python_inputs(run, photos):
     path = photos / "roses/0.jpg"
     pixels = np.asarray(Image.open(path))
     (shard,) = records.write("unlabelled.tfrecord", [{"image": path.read_bytes()}])
-    for given in (str(path), pixels, pixels[None] / 255, [pixels], Image.open(path), [path.read_bytes()], shard):
+    for given in (
+        str(path),
+        pixels,
+        pixels[None] / 255,
+        [pixels],
+        Image.open(path),
+        [path.read_bytes()],
+        shard,
+    ):
         (found,) = flowers.load(run.folder).predict(given)
         assert found.probabilities == run.predict(path)[0].probabilities
 
@@ -61,10 +74,13 @@ import sys
 sys.modules["flowers"] = None
 import keras, numpy, PIL.Image
 model = keras.saving.load_model(sys.argv[1])
-print([numpy.array(model(numpy.array(PIL.Image.open(path))[None]))[0].tolist() for path in sys.argv[2:]])
+photos = (numpy.array(PIL.Image.open(path))[None] for path in sys.argv[2:])
+print([numpy.array(model(photo))[0].tolist() for photo in photos])
 """
     paths = sorted(photos.glob("*/0.jpg"))
-    plain = json.loads(process(sys.executable, "-c", script, run.folder / "model.keras", *paths).stdout)
+    plain = json.loads(
+        process(sys.executable, "-c", script, run.folder / "model.keras", *paths).stdout
+    )
     own = [[one.probabilities[name] for name in CLASSES] for one in run.predict(paths)]
     np.testing.assert_allclose(plain, own, atol=0.02)
 
@@ -81,7 +97,12 @@ def test_evaluate_matches_classes_by_name(run, photos, cli):
 
 def test_evaluate_asks_for_names_and_doesnt_guess(run, photos, cli):
     samples = source(photos).samples
-    records.write("ids", [{"image": one.content(), "label": 2 - CLASSES.index(one.label)} for one in samples])
+    records.write(
+        "ids", [{"image": one.content(), "label": 2 - CLASSES.index(one.label)} for one in samples]
+    )
     assert "--labels" in cli("evaluate", run.folder, "ids-*", fails=True).err
     put("names.txt", "\n".join(CLASSES[::-1]))
-    assert "100.0%" in cli("evaluate", run.folder, "ids-*", "--labels", "names.txt").out.splitlines()[-1]
+    assert (
+        "100.0%"
+        in cli("evaluate", run.folder, "ids-*", "--labels", "names.txt").out.splitlines()[-1]
+    )

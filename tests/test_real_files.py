@@ -32,7 +32,10 @@ def test_sources(shared, path, classes, counts, said):
 
 @pytest.mark.parametrize(
     ("path", "records", "features", "refusal"),
-    [("tfrecord/detection", 100, 11, "detection data"), ("example/tapas.pbtxt", 1, 22, "no image feature")],
+    [
+        ("tfrecord/detection", 100, 11, "detection data"),
+        ("example/tapas.pbtxt", 1, 22, "no image feature"),
+    ],
 )
 def test_what_can_be_inspected_but_not_trained_on(shared, cli, path, records, features, refusal):
     found = json.loads(cli("inspect", shared / path, "--json").out)
@@ -50,13 +53,18 @@ def test_binary_and_text_examples_agree(shared, cli):
 
 def test_the_python_2_bundle_trains(shared):
     run = flowers.train(shared / "npy/flower_processed_data.npy")
-    assert [row["split"] for row in rows(run.folder / "predictions.csv")] == ["validation"] * 2 + ["test"] * 2
+    assert [row["split"] for row in rows(run.folder / "predictions.csv")] == ["validation"] * 2 + [
+        "test"
+    ] * 2
 
 
 def test_the_photos_train_well_and_alike_from_tfrecords(shared, real_run, tmp_path):
     assert real_run.metrics["test"]["accuracy"] > 0.88
     assert real_run.metrics["validation"]["calibration_error"] < 0.05
-    assert {row["sample"].split("/")[0] for row in rows(real_run.folder / "skipped.csv")} == {"roses", "tulips"}
+    assert {row["sample"].split("/")[0] for row in rows(real_run.folder / "skipped.csv")} == {
+        "roses",
+        "tulips",
+    }
     photos = source(shared / "flower_photos")
     writers.shards(photos.samples, photos.classes, tmp_path / "photos.tfrecords")
     again = flowers.train(tmp_path / "photos.tfrecords-*")

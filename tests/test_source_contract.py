@@ -43,7 +43,9 @@ def shards(compression):
         with tf.io.TFRecordWriter(f"data/x-{split}-00000-of-00001", compression) as writer:
             for index in part:
                 example = tf.train.Example()
-                example.features.feature["image/encoded"].bytes_list.value.append(encode(IMAGES[index]))
+                example.features.feature["image/encoded"].bytes_list.value.append(
+                    encode(IMAGES[index])
+                )
                 example.features.feature["image/class/label"].int64_list.value.append(IDS[index])
                 writer.write(example.SerializeToString())
     return "data"
@@ -57,7 +59,11 @@ def bundle():
 
 def npz(save):
     arrays = {f"x_{split}": IMAGES[part] for split, part in PARTS.items()}
-    save("data.npz", **arrays, **{f"y_{split}": np.array(NAMES)[IDS[part]] for split, part in PARTS.items()})
+    save(
+        "data.npz",
+        **arrays,
+        **{f"y_{split}": np.array(NAMES)[IDS[part]] for split, part in PARTS.items()},
+    )
     return "data.npz"
 
 
@@ -89,7 +95,9 @@ FORMS = {
     "csv": table,
 }
 EXPECTED = Counter(
-    (IMAGES[index].tobytes(), NAMES[IDS[index]], split) for split, part in PARTS.items() for index in part
+    (IMAGES[index].tobytes(), NAMES[IDS[index]], split)
+    for split, part in PARTS.items()
+    for index in part
 )
 
 
@@ -107,8 +115,15 @@ def test_pixels_labels_and_splits(path):
     assert content_of(found.samples) == EXPECTED
     assert sorted(found.classes) == sorted(NAMES)
     assert len({sample.name for sample in found.samples}) == 18
-    assert [one.name for one in source(path, kind=found.kind).samples] == [one.name for one in found.samples]
-    assert convert.prepare(found, SPLIT).counts() == {"train": 12, "validation": 3, "test": 3, "skipped": 0}
+    assert [one.name for one in source(path, kind=found.kind).samples] == [
+        one.name for one in found.samples
+    ]
+    assert convert.prepare(found, SPLIT).counts() == {
+        "train": 12,
+        "validation": 3,
+        "test": 3,
+        "skipped": 0,
+    }
 
 
 @pytest.mark.parametrize("form", ["directory", "tfrecord"])
@@ -119,7 +134,9 @@ def test_converts_without_loss(path, form, cli):
 
 def test_streams(path):
     dataset = flowers.dataset(path, "test", image_size=12, batch_size=None)
-    found = Counter((np.uint8(image).tobytes(), dataset.class_names[label], "test") for image, label in dataset)
+    found = Counter(
+        (np.uint8(image).tobytes(), dataset.class_names[label], "test") for image, label in dataset
+    )
     assert found == Counter(key for key in EXPECTED if key[2] == "test")
 
 

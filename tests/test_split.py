@@ -36,7 +36,11 @@ def splits(entries, **settings):
 def test_identical_images_stay_together_and_conflicts_are_left_out(drawn, seed):
     found = splits([entry(*image) for image in drawn], seed=seed)
     for content in {content for content, _ in drawn}:
-        own = [(label, split) for (other, label), split in zip(drawn, found, strict=True) if other == content]
+        own = [
+            (label, split)
+            for (other, label), split in zip(drawn, found, strict=True)
+            if other == content
+        ]
         assert len({split for _, split in own}) == 1
         assert (own[0][1] is None) == (len({label for label, _ in own}) > 1)
 
@@ -46,7 +50,9 @@ def test_classes_of_three_reach_every_split_and_smaller_ones_only_train(drawn, s
     entries = [entry(image, image[1]) for image in drawn]
     division = divide(entries, replace(SPLIT, seed=seed))
     for label in {label for _, label in drawn}:
-        reached = {split for image, split in zip(drawn, division.splits, strict=True) if image[1] == label}
+        reached = {
+            split for image, split in zip(drawn, division.splits, strict=True) if image[1] == label
+        }
         if len({image for image in drawn if image[1] == label}) >= 3:
             assert reached == set(SPLITS)
         else:
@@ -54,7 +60,9 @@ def test_classes_of_three_reach_every_split_and_smaller_ones_only_train(drawn, s
             assert label in division.warnings[0].rpartition(":")[2]
 
 
-@given(st.integers(3, 60), st.sampled_from([0.05, 0.1, 0.25, 0.4]), st.sampled_from([0.1, 0.2, 0.5]))
+@given(
+    st.integers(3, 60), st.sampled_from([0.05, 0.1, 0.25, 0.4]), st.sampled_from([0.1, 0.2, 0.5])
+)
 def test_no_other_division_is_nearer_to_the_shares(number, validation, test):
     def distance(held, tested):
         gaps = (held - number * validation, tested - number * test)
@@ -91,7 +99,10 @@ def test_adding_images_moves_fewer_than_were_added(number, added):
 def test_the_seed_decides_and_the_result_is_pinned():
     """Runs on other machines and in other releases rely on this very split."""
     found = splits(distinct(10))
-    order = sorted(range(10), key=lambda i: hashlib.sha256(f"0:{distinct(10)[i].content_hash}".encode()).digest())
+    order = sorted(
+        range(10),
+        key=lambda i: hashlib.sha256(f"0:{distinct(10)[i].content_hash}".encode()).digest(),
+    )
     assert [found[index] for index in order] == ["test", *["train"] * 8, "validation"]
     assert splits(distinct(100)) != splits(distinct(100), seed=1)
 
@@ -130,7 +141,12 @@ def test_an_image_in_two_given_splits_stays_in_the_later_one():
 @given(seeds, st.sampled_from(["p{}_{}.jpg", "p{}_nohash_{}.jpg", "column"]))
 def test_groups_stay_together_across_classes_in_splits_and_folds(seed, form):
     entries = [
-        entry(index, "ab"[index % 2], form.format(index // 5, index), group=str(index // 5) if form == "column" else None)
+        entry(
+            index,
+            "ab"[index % 2],
+            form.format(index // 5, index),
+            group=str(index // 5) if form == "column" else None,
+        )
         for index in range(100)
     ]
     settings = replace(SPLIT, seed=seed, group_by=r"p(\d+)_" if form == "p{}_{}.jpg" else None)
@@ -138,7 +154,9 @@ def test_groups_stay_together_across_classes_in_splits_and_folds(seed, form):
     assert all(len(set(found[start : start + 5])) == 1 for start in range(0, 100, 5))
     assert 5 <= found.count("test") <= 15 and 5 <= found.count("validation") <= 15
 
-    folds = make_folds(Selection(entries, found, ["a", "b"], []), np.arange(100), 5, settings, [[0, 99]])
+    folds = make_folds(
+        Selection(entries, found, ["a", "b"], []), np.arange(100), 5, settings, [[0, 99]]
+    )
     assert sorted(np.concatenate(folds)) == list(range(100))
     assert all(set(Counter(fold // 5).values()) == {5} for fold in folds)
     assert any({0, 99} <= set(fold) for fold in folds)

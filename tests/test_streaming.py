@@ -18,7 +18,9 @@ def names(dataset):
 @pytest.mark.parametrize(("drop", "sizes"), [(False, [16, 16, 16, 2]), (True, [16, 16, 16])])
 def test_batches_and_known_length(data, drop, sizes):
     put(data / "a/broken.png", "not an image")
-    dataset = flowers.dataset(data, image_size=(20, 30), batch_size=16, drop_remainder=drop, epochs=2)
+    dataset = flowers.dataset(
+        data, image_size=(20, 30), batch_size=16, drop_remainder=drop, epochs=2
+    )
     assert len(dataset) == 2 * len(sizes)
     assert [images.shape for images, _ in dataset] == [(size, 20, 30, 3) for size in sizes * 2]
     assert len(flowers.dataset(data, batch_size=None)) == 50
@@ -46,8 +48,13 @@ def test_undecoded_gives_the_files_bytes(data):
 def test_splits_are_those_of_training_and_keras_fits_on_them(photos, run):
     expected = {row["sample"] for row in rows(run.folder / "split.csv") if row["split"] == "test"}
     assert set(names(flowers.dataset(photos, "test", decode=False))) == expected
-    assert set(names(flowers.dataset(photos, "test", decode=False, settings={"split.seed": 1}))) != expected
+    assert (
+        set(names(flowers.dataset(photos, "test", decode=False, settings={"split.seed": 1})))
+        != expected
+    )
     model = tf.keras.Sequential([tf.keras.layers.Flatten(), tf.keras.layers.Dense(3, "softmax")])
     model.compile("adam", "sparse_categorical_crossentropy")
-    history = model.fit(flowers.dataset(photos, "train", image_size=8), epochs=2, verbose=0, shuffle=False)
+    history = model.fit(
+        flowers.dataset(photos, "train", image_size=8), epochs=2, verbose=0, shuffle=False
+    )
     assert np.isfinite(history.history["loss"]).all()

@@ -30,7 +30,10 @@ def test_ids_bare_names_splits_and_groups():
     put("d/labels.txt", "z\ny\n")
     found = source(put("d/t.csv", "id,target,split,group\na,1.0,Val,p1\nb.png,0,,\n"))
     assert found.classes == ["z", "y"]
-    assert [(s.label, s.split, s.group) for s in found.samples] == [("y", "validation", "p1"), ("z", None, None)]
+    assert [(s.label, s.split, s.group) for s in found.samples] == [
+        ("y", "validation", "p1"),
+        ("z", None, None),
+    ]
     assert all(sample.content() for sample in found.samples)
 
 

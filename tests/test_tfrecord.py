@@ -19,7 +19,9 @@ IDS = [1, 0, 1, 0]
 
 
 def write(make, name="d/x.tfrecord", ids=IDS):
-    return records.write(name, [make(pixels, id) for pixels, id in zip(PIXELS, ids, strict=True)])[0]
+    return records.write(name, [make(pixels, id) for pixels, id in zip(PIXELS, ids, strict=True)])[
+        0
+    ]
 
 
 def encoded(pixels, id):
@@ -30,12 +32,30 @@ def encoded(pixels, id):
     ("make", "classes"),
     [
         (encoded, ["0", "1"]),
-        (lambda p, i: {"image": encode(p), "class": i, "label": "za"[i], "size": [12, 12]}, ["z", "a"]),
+        (
+            lambda p, i: {"image": encode(p), "class": i, "label": "za"[i], "size": [12, 12]},
+            ["z", "a"],
+        ),
         (lambda p, i: {"image": encode(p), "target": i, "id": "x"}, ["0", "1"]),
-        (lambda p, i: {"image_raw": encode(p), "height": 12, "width": 12, "depth": 3, "label": i}, ["0", "1"]),
-        (lambda p, i: {"image_raw": p.tobytes(), "height": 12, "width": 12, "label": i}, ["0", "1"]),
+        (
+            lambda p, i: {
+                "image_raw": encode(p),
+                "height": 12,
+                "width": 12,
+                "depth": 3,
+                "label": i,
+            },
+            ["0", "1"],
+        ),
+        (
+            lambda p, i: {"image_raw": p.tobytes(), "height": 12, "width": 12, "label": i},
+            ["0", "1"],
+        ),
         (lambda p, i: {"img_raw": (p / np.float32(255)).tobytes(), "label": i}, ["0", "1"]),
-        (lambda p, i: {"image": p / 255, "label_int": i, "label": "za"[i], "shape": p.shape}, ["z", "a"]),
+        (
+            lambda p, i: {"image": p / 255, "label_int": i, "label": "za"[i], "shape": p.shape},
+            ["z", "a"],
+        ),
         (lambda p, i: {"values": p / 255 - 0.5, "kind": i}, ["0", "1"]),
         (lambda p, i: {"photo": encode(p), "label": "az"[i]}, ["a", "z"]),
         (lambda p, i: {"image": encode(p), "label": np.eye(2)[i]}, ["0", "1"]),
@@ -82,7 +102,8 @@ def test_labels_files_keep_the_order_of_ids(text, ids):
 
 
 @pytest.mark.parametrize(
-    ("text", "error"), [("x\ny\nz", "from 0 or from 1"), ("1:x", "no name for the ids 2"), ("x\nx", "calls both")]
+    ("text", "error"),
+    [("x\ny\nz", "from 0 or from 1"), ("1:x", "no name for the ids 2"), ("x\nx", "calls both")],
 )
 def test_labels_files_that_dont_fit(text, error):
     write(encoded, ids=[1, 2, 1, 2])
@@ -94,7 +115,12 @@ def test_a_split_without_labels_counts_as_missing():
     write(encoded, "d/train.tfrec")
     write(lambda p, i: encoded(255 - p, -1), "d/validation.tfrec")
     write(lambda p, i: {"image": encode(p // 2)}, "d/test.tfrec")
-    assert convert.prepare(source("d"), SPLIT).counts() == {"train": 4, "validation": 0, "test": 0, "skipped": 8}
+    assert convert.prepare(source("d"), SPLIT).counts() == {
+        "train": 4,
+        "validation": 0,
+        "test": 0,
+        "skipped": 8,
+    }
 
 
 @pytest.mark.parametrize("length", [35_615, 40_056])
@@ -104,7 +130,9 @@ def test_a_plain_file_may_start_like_a_compressed_one(length):
 
 
 @pytest.mark.parametrize("compression", framing.COMPRESSIONS)
-@pytest.mark.parametrize("damage", [lambda b: b[:-30], lambda b: b[:-40] + bytes([b[-40] ^ 1]) + b[-39:]])
+@pytest.mark.parametrize(
+    "damage", [lambda b: b[:-30], lambda b: b[:-40] + bytes([b[-40] ^ 1]) + b[-39:]]
+)
 def test_a_damaged_shard_stops_everything(compression, damage):
     (path,) = records.write("x.tfrecord", [encoded(p, 0) for p in PIXELS], compression=compression)
     put(path, damage(path.read_bytes()))
@@ -128,14 +156,23 @@ features = st.dictionaries(
 )
 
 
-@given(st.lists(features, min_size=1, max_size=9), st.integers(1, 4), st.sampled_from(framing.COMPRESSIONS))
+@given(
+    st.lists(features, min_size=1, max_size=9),
+    st.integers(1, 4),
+    st.sampled_from(framing.COMPRESSIONS),
+)
 def test_records_round_trip_in_order_and_tensorflow_reads_them(examples, shards, compression):
     paths = records.write("data.tfrecords", iter(examples), shards, compression, overwrite=True)
     assert paths[0].name == f"data.tfrecords-00000-of-{shards:05}"
-    found = [{key: list(values) for key, values in one.items()} for one in records.read("data.tfrecords-*")]
+    found = [
+        {key: list(values) for key, values in one.items()}
+        for one in records.read("data.tfrecords-*")
+    ]
     assert found == examples
     raw = tf.data.TFRecordDataset(list(map(str, paths)), compression.upper().replace("NONE", ""))
-    assert [set(tf.train.Example.FromString(one.numpy()).features.feature) for one in raw] == list(map(set, examples))
+    assert [set(tf.train.Example.FromString(one.numpy()).features.feature) for one in raw] == list(
+        map(set, examples)
+    )
 
 
 def test_records_shuffle_anew_each_epoch_and_never_overwrite():
@@ -149,7 +186,13 @@ def test_records_shuffle_anew_each_epoch_and_never_overwrite():
 
 
 def test_inspect_shows_sparse_features_and_picks_keys(cli):
-    example = {"a_index": [1, 5], "a_value": [0.5, 2.0], "b_index": [3], "b_value": [7], "c": "\x1b[2J"}
+    example = {
+        "a_index": [1, 5],
+        "a_value": [0.5, 2.0],
+        "b_index": [3],
+        "b_value": [7],
+        "c": "\x1b[2J",
+    }
     records.write("d", [example] * 3)
     found = json.loads(cli("inspect", "d-*", "--keys", "a,b", "--limit", "1", "--json").out)
     assert found["records"] == 3

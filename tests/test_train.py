@@ -4,7 +4,19 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import CLASSES, FLOWERS, ROOT, encode, metrics, prepare, process, put, rows, settings, source, tree
+from helpers import (
+    CLASSES,
+    FLOWERS,
+    ROOT,
+    metrics,
+    prepare,
+    process,
+    put,
+    rows,
+    settings,
+    source,
+    tree,
+)
 
 import flowers
 from flowers.data.decode import decode
@@ -37,21 +49,30 @@ def test_the_run_folder(run):
     assert (run.metrics["format_version"], run.metrics["precision"]) == (1, "int8")
     tested = [row for row in rows(run.folder / "predictions.csv") if row["split"] == "test"]
     assert len(tested) == run.metrics["counts"]["test"] == 3
-    assert np.mean([row["predicted"] == row["label"] for row in tested]) == run.metrics["test"]["accuracy"]
+    assert (
+        np.mean([row["predicted"] == row["label"] for row in tested])
+        == run.metrics["test"]["accuracy"]
+    )
     assert run.metrics["cross_validation"]["images"] == 36
     assert run.metrics["cross_validation"]["accuracy"] > 0.9
 
 
 def test_moved_and_renamed_files_give_the_same_numbers_from_the_cache(run, photos, cli):
     for index, path in enumerate(photos.glob("*/*")):
-        put(Path("Fleurs d'été, [2024] (a=b)", path.parent.name, f"{index}.jpeg"), path.read_bytes())
+        put(
+            Path("Fleurs d'été, [2024] (a=b)", path.parent.name, f"{index}.jpeg"), path.read_bytes()
+        )
     cli("train", "data.path=Fleurs d'été, [2024] (a=b)", "hydra.run.dir=again")
     again = metrics("again")
     assert again["features"] == {"computed": 0, "cached": 36}
-    assert [again[key] for key in ("test", "cross_validation")] == [run.metrics[key] for key in ("test", "cross_validation")]
+    assert [again[key] for key in ("test", "cross_validation")] == [
+        run.metrics[key] for key in ("test", "cross_validation")
+    ]
 
 
-@pytest.mark.parametrize("name", ["2024_01", "猫 a", "a,b", "${x}", "back\\slash'", "~/photos", "true"])
+@pytest.mark.parametrize(
+    "name", ["2024_01", "猫 a", "a,b", "${x}", "back\\slash'", "~/photos", "true"]
+)
 def test_paths_mean_what_was_typed(name):
     Path(name).mkdir(parents=True)
     assert settings(f"data.path={name}").data.path == name
@@ -77,7 +98,10 @@ def test_unreadable_images_are_listed_until_they_are_a_tenth(photos, cli):
     put("own/daisy/empty.jpg", b"")
     put("own/roses/cut.jpg", (photos / "roses/0.jpg").read_bytes()[:2000])
     cli("train", "data.path=own", "hydra.run.dir=run", "split.test=0", "split.folds=0")
-    assert {row["sample"] for row in rows(Path("run/skipped.csv"))} == {"daisy/empty.jpg", "roses/cut.jpg"}
+    assert {row["sample"] for row in rows(Path("run/skipped.csv"))} == {
+        "daisy/empty.jpg",
+        "roses/cut.jpg",
+    }
     assert metrics("run")["counts"] == {"train": 33, "validation": 3, "test": 0, "skipped": 2}
     assert "test" not in metrics("run") and metrics("run")["validation"]["accuracy"] == 1
     for index in range(3):
@@ -88,7 +112,9 @@ def test_unreadable_images_are_listed_until_they_are_a_tenth(photos, cli):
 def test_arrays_in_memory_and_nothing_held_out(photos):
     samples = source(photos).samples[::6]
     images = np.array([decode(sample.content(), 64) for sample in samples])
-    run = flowers.train((images / 255, [sample.label for sample in samples]), "train.epochs=5", split={"folds": 0})
+    run = flowers.train(
+        (images / 255, [sample.label for sample in samples]), "train.epochs=5", split={"folds": 0}
+    )
     assert run.metrics["headline"] is None and run.metrics["counts"]["train"] == 6
     assert [one.predicted for one in run.predict(images)] == [sample.label for sample in samples]
 
@@ -121,12 +147,21 @@ def test_a_mistake_gets_one_message(cli, arguments, message):
 def test_no_file_is_overwritten(run, photos, cli):
     put("mine/labels.txt", "mine")
     for folder in ("mine", run.folder):
-        assert "would overwrite" in cli("train", f"data.path={photos}", f"hydra.run.dir={folder}", fails=True).err
+        assert (
+            "would overwrite"
+            in cli("train", f"data.path={photos}", f"hydra.run.dir={folder}", fails=True).err
+        )
     assert Path("mine/labels.txt").read_text() == "mine"
 
 
 def test_light_commands_dont_import_keras(run, photos):
-    for arguments in (["--help"], ["train", "--help"], ["train", "x=1"], ["inspect", photos], ["predict", run.folder, photos / "daisy/0.jpg"]):
+    for arguments in (
+        ["--help"],
+        ["train", "--help"],
+        ["train", "x=1"],
+        ["inspect", photos],
+        ["predict", run.folder, photos / "daisy/0.jpg"],
+    ):
         imports = process(*FLOWERS, *arguments, check=False, PYTHONPROFILEIMPORTTIME="1").stderr
         assert "flowers.cli" in imports and " keras" not in imports and " tensorflow" not in imports
 
@@ -136,7 +171,9 @@ def test_validation_chooses_the_epoch_unless_it_is_too_small(held_out, chosen):
     matrix = np.random.default_rng(0).normal(size=(300, 16)).astype(np.float16)
     labels = np.int32((matrix[:, 0] > 0) ^ (np.arange(300) >= 200))  # Learning only hurts these.
     trainer = Trainer(2, settings("train.epochs=6", "train.learning_rate=0.01").train, 0, "cpu")
-    train, validation = (Examples(matrix, labels, np.arange(*span)) for span in ((0, 200), (200, 200 + held_out)))
+    train, validation = (
+        Examples(matrix, labels, np.arange(*span)) for span in ((0, 200), (200, 200 + held_out))
+    )
     assert trainer.fit(train, validation).number == chosen
 
 
@@ -144,5 +181,9 @@ def test_a_thousand_classes():
     chance = np.random.default_rng(0)
     labels = np.int32(np.arange(5000) % 1000)
     matrix = np.float16(chance.normal(size=(1000, 256))[labels] + chance.normal(size=(5000, 256)))
-    train, validation = (Examples(matrix, labels, np.arange(*span)) for span in ((0, 4000), (4000, 5000)))
-    assert Trainer(1000, settings().train, 0, "cpu").fit(train, validation).validation.accuracy > 0.95
+    train, validation = (
+        Examples(matrix, labels, np.arange(*span)) for span in ((0, 4000), (4000, 5000))
+    )
+    assert (
+        Trainer(1000, settings().train, 0, "cpu").fit(train, validation).validation.accuracy > 0.95
+    )

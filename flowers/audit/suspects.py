@@ -72,11 +72,12 @@ def _judge(matrix: np.ndarray, rows: np.ndarray, all_labels: np.ndarray) -> Iter
     kernel = 2 * np.exp(points @ points.T - 1)
     # Less damping for a rare class, or the common ones would outvote all of its images.
     kernel[np.diag_indices(len(rows))] += counts[labels] / counts.mean()
-    inverse = _inverse(kernel)
+    root = _invert_triangle(np.linalg.cholesky(kernel))  # The kernel's inverse is root.T @ root.
+    diagonal = np.einsum("ij,ij->j", root, root)
 
     def left_out(given: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         targets = np.eye(len(classes), dtype=np.float32)[given] - 1 / len(classes)
-        scores = targets - inverse @ targets / inverse.diagonal()[:, None]
+        scores = targets - root.T @ (root @ targets) / diagonal[:, None]
         return scores.argmax(axis=1), scores.max(axis=1) - scores[np.arange(len(rows)), labels]
 
     # Ask again with the clearest mistakes mended, so that they don't cast doubt on neighbours.
@@ -86,13 +87,11 @@ def _judge(matrix: np.ndarray, rows: np.ndarray, all_labels: np.ndarray) -> Iter
         yield Suspect(int(rows[index]), int(classes[suggested[index]]), float(margins[index]))
 
 
-def _inverse(matrix: np.ndarray) -> np.ndarray:
-    """Of a positive definite matrix, by blocks. NumPy's own works in float64, far more slowly."""
-    if len(matrix) <= 128:
-        return np.linalg.inv(matrix)
-    half = len(matrix) // 2
-    upper = _inverse(matrix[:half, :half])
-    link = upper @ matrix[:half, half:]
-    lower = _inverse(matrix[half:, half:] - matrix[half:, :half] @ link)
-    corner = -link @ lower
-    return np.block([[upper - corner @ link.T, corner], [corner.T, lower]])
+def _invert_triangle(lower: np.ndarray) -> np.ndarray:
+    """By blocks. NumPy's own inverse ignores the zeros and works in float64, far more slowly."""
+    if len(lower) <= 128:
+        return np.linalg.inv(lower)
+    half = len(lower) // 2
+    first, second = _invert_triangle(lower[:half, :half]), _invert_triangle(lower[half:, half:])
+    corner = -second @ lower[half:, :half] @ first
+    return np.block([[first, np.zeros_like(corner.T)], [corner, second]])

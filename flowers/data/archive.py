@@ -34,14 +34,12 @@ def unpacked(archive: Path) -> Path:
 
 
 def unwrapped(folder: Path) -> Path:
-    while True:
-        content = files.visible(folder)
-        folders = [path for path in content if path.is_dir()]
-        if len(folders) != 1 or any(path.suffix.lower() in (".csv", ".tsv") for path in content):
-            return folder
-        if not any(path.is_dir() for path in files.visible(folders[0])):
-            return folder
-        folder = folders[0]
+    content = [path for path in files.visible(folder) if not _is_paperwork(path)]
+    return unwrapped(content[0]) if len(content) == 1 and content[0].is_dir() else folder
+
+
+def _is_paperwork(path: Path) -> bool:
+    return path.is_file() and path.name.lower().startswith(("readme", "licen", "copying"))
 
 
 def expansion_limit(packed: Path) -> int:

@@ -55,7 +55,7 @@ def locate(text: str) -> tuple[Path, list[str]]:
         return path, list(walk(path))
     if path.exists():
         return path.parent, [path.name]
-    root, pattern = _fixed_part(path)
+    root, pattern = fixed_part(path)
     matches = sorted(glob.glob(pattern, root_dir=root, recursive=True))  # noqa: PTH207
     names: dict[str, None] = {}
     for match in map(Path, matches):
@@ -68,7 +68,7 @@ def locate(text: str) -> tuple[Path, list[str]]:
     return root, list(names)
 
 
-def _fixed_part(path: Path) -> tuple[Path, str]:
+def fixed_part(path: Path) -> tuple[Path, str]:
     """Split off the longest start that exists, so that brackets in it stay literal."""
     root = next(parent for parent in path.parents if parent.is_dir())
     return root, str(path.relative_to(root))

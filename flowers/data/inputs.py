@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from flowers.data import arrays, decode, pixels
+from flowers.data import arrays, decode, files, pixels
 from flowers.data.samples import Sample
 from flowers.data.sources import open_source
 from flowers.errors import FlowersError, UnreadableImage
@@ -49,9 +49,11 @@ def _from_path(text: str, settings: DataSettings, is_alone: bool) -> list[Sample
         return [Sample(text, None, partial(decode.read_file, path))]
     source = open_source(text, settings)
     source.announce()
-    if is_alone or not path.is_dir():
+    is_glob = not path.exists()
+    if source.kind != "directory" or not (is_glob or (path.is_dir() and not is_alone)):
         return source.samples
-    return [replace(one, name=(path / one.name).as_posix()) for one in source.samples]
+    root = files.fixed_part(path)[0] if is_glob else path
+    return [replace(one, name=(root / one.name).as_posix()) for one in source.samples]
 
 
 def _in_memory(item: object) -> bytes | np.ndarray:

@@ -46,9 +46,8 @@ def new_row(pixels: np.ndarray, width: int) -> np.ndarray:
 class FeatureCache:
     def __init__(self, engine: Engine) -> None:
         identity = engine.backbone.identity
-        key = storage.short_hash(identity, engine.name, engine.version, decode.VERSION, _VERSION)
-        name = f"{identity.name}-{engine.precision}-{key}"
-        self.folder = storage.cache_root() / "features" / name
+        key = (identity, engine.name, engine.version, decode.VERSION, _VERSION)
+        self.folder = storage.cache_entry("features", f"{identity.name}-{engine.precision}", key)
         self._row_type = row_type(identity.width)
         self._pending: dict[bytes, bytes] = {}
         self._flushed_at = time.monotonic()
@@ -65,8 +64,8 @@ class FeatureCache:
 
     def add(self, content_hash: str, row: np.ndarray) -> None:
         key = bytes.fromhex(content_hash)
-        row["checksum"] = _checksum(key, row.tobytes())
-        self._pending[key] = row.tobytes()
+        content = row.tobytes()
+        self._pending[key] = content[:-4] + _checksum(key, content).to_bytes(4, "little")
         if len(self._pending) >= _MOST_ROWS or time.monotonic() > self._flushed_at + _FLUSH_SECONDS:
             self.flush()
 

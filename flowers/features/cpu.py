@@ -15,9 +15,9 @@ _VERSION = 1
 _FILE = "engine.xml"
 
 
-def cpu_engine(backbone: Backbone, precision: str) -> Engine:
+def cpu_engine(backbone: Backbone, precision: str, cores: int | None = None) -> Engine:
     precision = "int8" if precision == "auto" else precision
-    cores = usable_cores()
+    cores = cores or usable_cores()
     return Engine(
         backbone,
         device="cpu",
@@ -26,7 +26,7 @@ def cpu_engine(backbone: Backbone, precision: str) -> Engine:
         precision=precision,
         version=_VERSION,
         batch_size=1,
-        threads=cores,
+        threads=2 * cores,  # So that each stream has its next image waiting.
         start=cache(partial(_start, backbone, precision, cores)),
     )
 

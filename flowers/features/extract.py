@@ -12,7 +12,7 @@ from flowers.data.decode import decode
 from flowers.data.samples import Entry, Sample, Skipped, hash_samples
 from flowers.errors import UnreadableImage
 from flowers.features.cache import FeatureCache, new_row, row_type
-from flowers.features.engine import Engine
+from flowers.features.engine import Engine, Row
 from flowers.parallel import batched, ordered_map
 
 _MOST_BYTES_IN_MEMORY = 512 << 20
@@ -77,8 +77,11 @@ def extract(samples: Sequence[Sample], engine: Engine) -> Features:
     )
 
 
-def compute(samples: Iterable[Sample], engine: Engine) -> Iterator[np.ndarray | UnreadableImage]:
-    """A cache row, or the reason why there is none, for each sample in order."""
+def compute(samples: Iterable[Sample], engine: Engine) -> Iterator[Row]:
+    """A row for each sample, in order."""
+    if engine.elsewhere:
+        yield from engine.elsewhere(samples)
+        return
     identity = engine.backbone.identity
 
     def prepare(sample: Sample) -> tuple[np.ndarray, np.ndarray] | UnreadableImage:
@@ -99,7 +102,7 @@ def compute(samples: Iterable[Sample], engine: Engine) -> Iterator[np.ndarray | 
 
     def infer(
         batch: list[tuple[np.ndarray, np.ndarray] | UnreadableImage],
-    ) -> list[np.ndarray | UnreadableImage]:
+    ) -> list[Row]:
         if readable := [item for item in batch if not isinstance(item, UnreadableImage)]:
             outputs = network([pixels for pixels, _ in readable])
             for (_, row), features in zip(readable, outputs, strict=True):
@@ -112,7 +115,7 @@ def compute(samples: Iterable[Sample], engine: Engine) -> Iterator[np.ndarray | 
 
 def _compute_and_store(
     entries: list[Entry], engine: Engine, cache: FeatureCache
-) -> Iterator[tuple[Entry, np.ndarray | UnreadableImage]]:
+) -> Iterator[tuple[Entry, Row]]:
     outcomes = compute((entry.sample for entry in entries), engine)
     bar = console.progress("Features", outcomes, total=len(entries), unit=" images")
     try:

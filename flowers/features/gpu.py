@@ -54,7 +54,10 @@ def _configure(backend: str, precision: str) -> None:
 
         jax.config.update("jax_default_matmul_precision", "float32" if exact else None)
         if not jax.config.jax_compilation_cache_dir:
-            jax.config.update("jax_compilation_cache_dir", str(storage.cache_root() / "compiled"))
+            jax.config.update(
+                "jax_compilation_cache_dir",
+                str(storage.cache_entry("compiled", "jax", jax.__version__)),
+            )
     else:
         import torch
 

@@ -38,8 +38,8 @@ def export(run: Run, kind: str, output: Path, force: bool = False) -> float:
             difference = _largest_difference(own, chosen.open(partial))
         if not difference <= TOLERANCE:
             raise FlowersError(
-                f"The {kind} model disagrees with the run's by {difference:.3f} in log probability, "
-                "so it wasn't kept. Try the package versions in constraints.txt."
+                f"The {kind} model disagrees with the run's by {difference:.3f} in log "
+                "probability, so it wasn't kept. Try the package versions in constraints.txt."
             )
         if output.is_dir():
             storage.remove(output)

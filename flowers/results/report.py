@@ -37,7 +37,7 @@ def render(outcome: Outcome, history: History) -> str:
         headline=outcome.headline,
         basis=summary.basis(outcome.metrics),
         scored={name: summary.title(name) for name in outcome.scored},
-        data=outcome.settings.data.path or outcome.settings.dataset,
+        data=outcome.data.origin,
         selection=selection,
         thumbnail=thumbnail,
         charts=[

@@ -26,6 +26,7 @@ _DEFAULT_FOLDS, _CALIBRATION_FOLDS = 5, 3
 class Prepared:
     """All that doesn't depend on how the head is trained. The trials of a sweep share it."""
 
+    origin: str
     engine: Engine
     features: Features
     selection: Selection

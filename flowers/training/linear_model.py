@@ -98,17 +98,24 @@ def steps_per_epoch(train: Examples, batch_size: int) -> int:
 
 def batches(train: Examples, steps: int, seed: int) -> Any:
     """Endless shuffled epochs, read from the matrix as needed."""
+    endless = _batches(train, steps, seed)
     if keras.backend.backend() != "tensorflow":
-        return _batches(train, steps, seed)
-    # Given a bare generator, Keras would read ahead as far as memory allows.
+        return endless
+    # Given a generator, Keras would read ahead without bound, and `from_generator` would undo
+    # `reuse_freed_memory`.
     tf = load_tensorflow()
-    features = tf.TensorSpec((None, train.matrix.shape[1]), train.matrix.dtype)
+
+    def take(_: Any) -> tuple[Any, Any]:
+        kinds = [train.matrix.dtype, train.labels.dtype]
+        features, labels = tf.numpy_function(lambda: next(endless), [], kinds)
+        features.set_shape((None, train.matrix.shape[1]))
+        labels.set_shape((None,))
+        return features, labels
+
     options = tf.data.Options()
     options.autotune.enabled = False
-    return tf.data.Dataset.from_generator(
-        lambda: _batches(train, steps, seed),
-        output_signature=(features, tf.TensorSpec((None,), train.labels.dtype)),
-    ).with_options(options)
+    dataset = tf.data.Dataset.range(1).repeat().map(tf.autograph.experimental.do_not_convert(take))
+    return dataset.with_options(options)
 
 
 def _batches(train: Examples, steps: int, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:

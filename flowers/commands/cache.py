@@ -1,0 +1,24 @@
+"""`flowers cache`: what is stored, and clearing it."""
+
+from argparse import Namespace
+
+from flowers import console, storage
+
+
+def run(options: Namespace) -> None:
+    root, entries = storage.cache_root(), storage.cache_entries()
+    sizes = {entry: sum(path.lstat().st_size for path in files) for entry, files in entries.items()}
+    total = _size(sum(sizes.values()))
+    if options.clear:
+        storage.clear(entries)
+        console.show(f"Cleared {total} from {root}.")
+    elif not entries:
+        console.show(f"The cache, {root}, is empty.")
+    else:
+        rows = [(entry.relative_to(root), _size(size)) for entry, size in sizes.items()]
+        console.show(f"{root}\n{console.table([*rows, ('total', total)])}")
+        console.show("All of it can be rebuilt. `flowers cache --clear` removes it.")
+
+
+def _size(number: int) -> str:
+    return f"{number / 1e9:.2f} GB" if number >= 1e9 else f"{number / 1e6:.1f} MB"

@@ -1,0 +1,123 @@
+"""A sweep from start to finish. Hydra chooses and launches the trials."""
+
+import json
+import os
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from flowers import config, console, pipeline, storage
+from flowers.errors import FlowersError
+from flowers.features import cluster
+from flowers.results import summary
+from flowers.results.run import FORMAT_VERSION, METRICS, Run
+from flowers.sweeps.ranking import Ranking
+from flowers.sweeps.trials import RECORD, Trial, run_trial, shared_data
+
+_PLAN, _WINNER = "sweep.json", "best"
+_FOLDER_SETTING = "hydra.sweep.dir="
+
+
+def start(arguments: Sequence[str]) -> None:
+    chosen = [config.quote_typed(text) for text in arguments if text.startswith(_FOLDER_SETTING)]
+    folder = Path(config.compose(chosen).hydra.sweep.dir).expanduser().absolute()
+    if any(folder.glob("*")):
+        hint = f"continue it with resume={folder}" if (folder / _PLAN).exists() else "empty it"
+        raise FlowersError(f"{folder} isn't empty. Choose another folder for the sweep, or {hint}.")
+    _sweep([text for text in arguments if not text.startswith(_FOLDER_SETTING)], folder)
+
+
+def resume(folder: Path, more: Sequence[str]) -> None:
+    """Run the sweep again. Finished trials answer from their records, so a seeded search retraces
+    its steps and goes on as if it had never stopped."""
+    folder = folder.expanduser().absolute()
+    if not (folder / _PLAN).is_file():
+        raise FlowersError(
+            f"resume: {folder} isn't a sweep's folder. A single run needs no resuming: "
+            "start it again, and it finds its features in the cache."
+        )
+    plan = json.loads((folder / _PLAN).read_bytes())
+    if Path(plan["working_folder"]).is_dir():
+        os.chdir(plan["working_folder"])
+    given = {text.partition("=")[0]: text for text in (*plan["arguments"], *more)}
+    _sweep(list(given.values()), folder)
+
+
+def _sweep(arguments: list[str], folder: Path) -> None:
+    plan = {
+        "format_version": FORMAT_VERSION,
+        "working_folder": str(Path.cwd()),
+        "arguments": arguments,
+    }
+    job = partial(_trial, folder, storage.cache_root(), json.dumps(plan, indent=2))
+    hydra_arguments = [text for text in arguments if text not in config.SWEEP_FLAGS]
+    if "hydra/launcher=ray" in arguments:
+        hydra_arguments += _ray_overrides(arguments)
+    hydra_arguments += config.overrides_of({_FOLDER_SETTING[:-1]: folder})
+    config.run_with_hydra(["-m", *hydra_arguments], job)
+    _finish(folder)
+
+
+def _ray_overrides(arguments: list[str]) -> list[str]:
+    """Connect before Hydra does, with Ray's reporting off, and ask for any GPUs."""
+    values = dict(text.partition("=")[::2] for text in arguments)
+    address = values.get("hydra.launcher.ray.init.address") or values.get("cluster")
+    has_gpus = cluster.connect(address and address.strip("'\"")).get("GPU", 0) > 0
+    is_set = any("num_gpus" in key for key in values)
+    wants_gpu = (
+        has_gpus and values.get("device") != "cpu" and not is_set and "cluster" not in values
+    )
+    return ["+hydra.launcher.ray.remote.num_gpus=1"] * wants_gpu
+
+
+def _trial(sweep: Path, cache: Path, plan: str, composed: Any) -> float:
+    """This may run on another machine."""
+    os.environ["FLOWERS_CACHE"] = str(cache)
+    if Path(here := json.loads(plan)["working_folder"]).is_dir():
+        os.chdir(here)
+    storage.write_text(sweep / _PLAN, plan + "\n")
+    return run_trial(composed, config.job_overrides(), config.job_folder(), sweep).objective
+
+
+def _finish(folder: Path) -> None:
+    records = sorted(folder.rglob(RECORD), key=lambda path: (len(str(path)), path))
+    if not records:
+        raise FlowersError(
+            f"No trial left a record in {folder}. On a cluster, it must be on shared storage."
+        )
+    ranking = Ranking([Trial.read(path) for path in records])
+    ranking.write(folder / "sweep.csv")
+    errors = dict.fromkeys(str(trial.error) for trial in ranking.failed)
+    if not ranking.ranked:
+        raise FlowersError(f"Every trial failed. {next(iter(errors))}")
+    for error in errors:
+        names = [trial.name for trial in ranking.failed if trial.error == error]
+        console.warn(
+            f"{'Trials' if len(names) > 1 else 'Trial'} {console.some(names)} failed: {error}"
+        )
+    if not ranking.are_rivals:
+        console.show(f"\n{ranking.spread_table()}\n")
+        console.show("These trials differ in data or split, so none is the winner.")
+        console.show(f"Each one's score is in {summary.typed(folder / 'sweep.csv')}.")
+        return
+    best = ranking.ranked[0]
+    winner = _train_winner(best, folder / _WINNER)
+    console.show(
+        f"\n{ranking.table()}\n\nTrial {best.name} wins, and only it is scored on the test set."
+    )
+    console.show(summary.describe(winner))
+    console.show(f"To repeat it:\n  {winner.metrics['command']}")
+
+
+def _train_winner(best: Trial, folder: Path) -> Run:
+    command = config.command(best.overrides)
+    if (folder / METRICS).exists():
+        if Run(folder).metrics["command"] == command:
+            return Run(folder)
+        # A resumed sweep found a better trial. The earlier winner may be in use, so it is kept.
+        number = len(list(folder.parent.glob(f"{_WINNER}-*"))) + 1
+        folder.rename(folder.with_name(f"{_WINNER}-{number}"))
+    shared_data.sweep = folder.parent
+    settings = config.settings_of(config.compose(config.of_the_run(best.overrides)))
+    return pipeline.train(pipeline.Job(settings, folder, command, role="winner"), shared_data)
