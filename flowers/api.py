@@ -3,12 +3,12 @@
 import os
 from collections.abc import Mapping
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from flowers.errors import explained_os_errors
 from flowers.parallel import reuse_freed_memory
 from flowers.results.run import Run
+from flowers.storage import user_path
 
 PathLike = str | os.PathLike[str]
 
@@ -42,7 +42,7 @@ def train(
         if data is not None and not isinstance(data, str | os.PathLike):
             source = arrays.from_memory(data, checked.data)
             command = f"flowers.train({', '.join(['arrays', *map(repr, every)])})"
-        job = pipeline.Job(checked, Path(output or composed.hydra.run.dir).expanduser(), command)
+        job = pipeline.Job(checked, user_path(output or composed.hydra.run.dir), command)
         return pipeline.train(job, partial(pipeline.prepare, source=source))
 
 
@@ -86,4 +86,4 @@ def dataset(
 def load(run: PathLike) -> Run:
     """Open a run folder."""
     with explained_os_errors():
-        return Run(Path(run).expanduser())
+        return Run(user_path(run))

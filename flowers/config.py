@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import hydra
+import yaml
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.types import Quote, QuotedString
@@ -21,6 +22,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from flowers.errors import FlowersError, explained_os_errors
 from flowers.settings import Settings
+from flowers.storage import user_path
 
 SWEEP_FLAGS = ("-m", "--multirun", "hydra.mode=MULTIRUN")
 _PACKAGE = Path(__file__).absolute().parent
@@ -79,6 +81,15 @@ def settings_of(config: DictConfig) -> Settings:
         return OmegaConf.to_object(OmegaConf.merge(schema, own))  # type: ignore[return-value]
 
 
+def saved_settings(path: Path) -> Settings:
+    """From a run's config.yaml."""
+    saved = yaml.safe_load(path.read_text(encoding="utf-8"))
+    for group in dataclasses.fields(Settings):
+        if isinstance(group.type, type) and dataclasses.is_dataclass(group.type):
+            saved[group.name] = group.type(**saved[group.name])
+    return Settings(**saved)
+
+
 def data_settings(overrides: Sequence[str], keywords: Mapping[str, Any] | None = None) -> Settings:
     """For commands that read data and don't train: only `data` and `split` mean anything."""
     every = [*map(quote_typed, overrides), *overrides_of(keywords or {})]
@@ -98,11 +109,13 @@ def is_override(text: str) -> bool:
 def quote_typed(argument: str, in_sweep: bool = False) -> str:
     """Make `data.path=Fleurs d'été (2024)` mean what it says."""
     key, equals, value = argument.partition("=")
-    if not equals and not key.startswith(("-", "~")) and Path(key).expanduser().exists():
+    if not equals and not key.startswith(("-", "~")) and user_path(key).exists():
         raise FlowersError(f"Settings are written SETTING=VALUE. Did you mean data.path={key}?")
     if key.lstrip("+") not in _TEXT_SETTINGS or value == "null":
         return argument
-    if os.path.lexists(Path(value).expanduser()) and value:
+    if key.startswith("hydra.") and value.startswith("~"):
+        value = str(user_path(value))  # Hydra would make a folder called ~.
+    if os.path.lexists(user_path(value)) and value:
         return f"{key}={_literal(value)}"
     if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"":
         return argument
@@ -184,7 +197,7 @@ def is_sweep(arguments: Sequence[str]) -> bool:
     return any(text in SWEEP_FLAGS or text == "sweep=optuna" for text in arguments)
 
 
-def of_the_run(overrides: Sequence[str]) -> list[str]:
+def _of_the_run(overrides: Sequence[str]) -> list[str]:
     """Without those that only say where and how runs are launched."""
     return [text for text in overrides if not re.match(r"\+*(hydra[./]|sweep=)", text)]
 
@@ -198,7 +211,7 @@ def plain(override: str) -> str:
 
 def command(overrides: Sequence[str]) -> str:
     """The shell command that runs these settings again, into a new folder."""
-    return shlex.join(["flowers", "train", *map(plain, of_the_run(overrides))])
+    return shlex.join(["flowers", "train", *map(plain, _of_the_run(overrides))])
 
 
 def job_overrides() -> list[str]:

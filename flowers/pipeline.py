@@ -71,7 +71,9 @@ def train(job: Job, get_data: Callable[[Settings], Prepared] = prepare) -> Run:
             pool = SPLITS if job.role == "run" else (TRAIN, VALIDATION)
             predictions[CROSS_VALIDATION] = experiment.cross_validate(fitted, pool, folds)
         suspects = None if is_trial else find_suspects(data.selection, data.features.matrix)
-        outcome = Outcome(settings, job.command, data, fitted, predictions, folds, suspects)
+        outcome = Outcome(
+            settings, job.command, job.role, data, fitted, predictions, folds, suspects
+        )
         dashboard.add_outcome(outcome)
     run_folder.finish(job.folder, outcome, dashboard.history)
     return Run(job.folder)

@@ -1,20 +1,21 @@
 """Sharded TFRecord files of `tf.train.Example`, with any features. TensorFlow isn't needed."""
 
-import glob
 import itertools
 import os
 import random
+import re
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sized
 from pathlib import Path
 from typing import Any
 
-from flowers import storage
+from flowers import console, storage
 from flowers.data import example, files, framing
 from flowers.data import shards as shard_files
 from flowers.data.example import Example
 from flowers.errors import FlowersError, explained_os_errors
 from flowers.settings import require_at_least_one, require_choice
+from flowers.storage import user_path
 
 
 def write(
@@ -31,8 +32,9 @@ def write(
     compression = (compression or "none").lower()
     require_choice("compression", compression, *framing.COMPRESSIONS)
     require_at_least_one(shards=shards)
-    prefix = Path(path).expanduser()
-    earlier = list(prefix.parent.glob(f"{glob.escape(prefix.name)}-[0-9]*-of-*[0-9]"))
+    prefix = user_path(path)
+    numbered = re.compile(rf"{re.escape(prefix.name)}-\d+-of-\d+")
+    earlier = [path for path in prefix.parent.glob("*-of-*") if numbered.fullmatch(path.name)]
     if earlier and not overwrite:
         raise FlowersError(
             f"{earlier[0]} already exists. Choose another name, or pass overwrite=True."
@@ -64,7 +66,10 @@ def read(
     """
     require_at_least_one(epochs=epochs)
     root, names = files.locate(os.fspath(pattern))
-    paths = [root / name for name in shard_files.select(root, names)]
+    names = shard_files.select(root, names)
+    for warning in shard_files.missing(root, names):
+        console.warn(warning)
+    paths = [root / name for name in names]
     passes = _shuffled(paths, seed) if shuffle else _in_order(paths)
     return _parsed(itertools.islice(passes, epochs), f"A record of {pattern}")
 

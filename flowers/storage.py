@@ -21,9 +21,14 @@ _KINDS = ("weights", "engines", "features", "datasets", "archives", "compiled")
 _ENTRY_NAME = "*-" + "[0-9a-f]" * 16
 
 
+def user_path(typed: str | os.PathLike[str]) -> Path:
+    """Expands `~`. Unlike `Path.expanduser`, it leaves a name such as `~photos` alone."""
+    return Path(os.path.expanduser(typed))  # noqa: PTH111
+
+
 def cache_root() -> Path:
     chosen = os.environ.get("FLOWERS_CACHE") or platformdirs.user_cache_dir("flowers")
-    return Path(chosen).expanduser().absolute()
+    return user_path(chosen).absolute()
 
 
 def short_hash(*parts: object) -> str:

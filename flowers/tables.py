@@ -1,6 +1,7 @@
 """Text and CSV files, written so that a spreadsheet shows every cell as text."""
 
 import csv
+import io
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -38,9 +39,8 @@ def write(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -
 
 def read(path: Path) -> list[dict[str, str]]:
     """A table that `write` wrote."""
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        rows = csv.DictReader(file, restval="", restkey="")
-        return [{key: unescape(cell) for key, cell in row.items() if key} for row in rows]
+    rows = csv.DictReader(io.StringIO(read_text(path)), restval="", restkey="")
+    return [{key: unescape(cell) for key, cell in row.items() if key} for row in rows]
 
 
 def read_text(path: Path) -> str:

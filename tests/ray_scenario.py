@@ -9,53 +9,47 @@ from pathlib import Path
 
 import psutil
 
-photos, many = sys.argv[1:]
-home = Path("home").absolute()
-home.mkdir()
-# With a cluster file to describe it, Ray doesn't ask for cloud metadata.
-(home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
-QUIET = {
-    "HOME": str(home),
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-}
-os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))
-RAY, ADDRESS = Path(sys.executable).with_name("ray"), "127.0.0.1:6379"
 TRAIN = [sys.executable, "-m", "flowers", "train", "split.folds=0"]
-NODE = [
-    "--node-ip-address=127.0.0.1",
-    "--num-cpus=1",
-    "--object-store-memory=100000000",
-    "--disable-usage-stats",
-]
 
 
-def named(word):
-    return [
-        one
-        for one in psutil.process_iter(["cmdline"])
-        if word in " ".join(one.info["cmdline"] or [])
-    ]
+def start_cluster():
+    home = Path("home").absolute()
+    home.mkdir()
+    # With a cluster file to describe it, Ray doesn't ask for cloud metadata.
+    (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+    os.environ.update(
+        HOME=str(home),
+        RAY_USAGE_STATS_ENABLED="0",
+        RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # Take 127.0.0.1, and look for no other address.
+        RAY_AUTH_MODE="token",
+        RAY_AUTH_TOKEN=secrets.token_hex(32),
+    )
+    from ray.cluster_utils import Cluster
+
+    cluster = Cluster()
+    for _ in range(2):
+        cluster.add_node(num_cpus=1, include_dashboard=False, node_ip_address="127.0.0.1")
+    return cluster
 
 
-subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
-for role in (["--head", "--include-dashboard=false"], [f"--address={ADDRESS}"]):
-    subprocess.run([RAY, "start", *role, *NODE], check=True, env={**os.environ, **QUIET})
+def busy_workers():
+    everything = psutil.process_iter(["cmdline"])
+    return [one for one in everything if "ray::_compute" in " ".join(one.info["cmdline"] or [])]
 
-spread = subprocess.Popen(
-    [*TRAIN, f"data.path={many}", f"cluster={ADDRESS}", "hydra.run.dir=spread"]
-)
-while not (workers := named("ray::_compute")):
-    assert spread.poll() is None, "it ended before a worker could be killed"
-    time.sleep(0.05)
-workers[0].kill()
-assert spread.wait() == 0
 
-sweep = [
-    "-m",
-    "hydra/launcher=ray",
-    f"data.path={photos}",
-    "train.dropout=0.2,0.5",
-    "hydra.sweep.dir=sweep",
-]
-subprocess.run([*TRAIN, *sweep], check=True, env={**os.environ, "RAY_ADDRESS": ADDRESS})
+if __name__ == "__main__":
+    photos, many = sys.argv[1:]
+    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+    cluster = start_cluster()
+
+    extract = [f"data.path={many}", f"cluster={cluster.address}", "hydra.run.dir=spread"]
+    spread = subprocess.Popen([*TRAIN, *extract])
+    while not (workers := busy_workers()):
+        assert spread.poll() is None, "it ended before a worker could be killed"
+        time.sleep(0.05)
+    workers[0].kill()
+    assert spread.wait() == 0
+
+    sweep = ["-m", "hydra/launcher=ray", f"data.path={photos}", "train.dropout=0.2,0.5"]
+    environment = {**os.environ, "RAY_ADDRESS": cluster.address}
+    subprocess.run([*TRAIN, *sweep, "hydra.sweep.dir=sweep"], check=True, env=environment)

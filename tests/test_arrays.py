@@ -37,6 +37,11 @@ def test_one_range_and_layout_for_the_whole_source(stored):
     assert np.array_equal(pixels("a.npz"), IMAGES)
 
 
+def test_uint8_beside_floats_keeps_its_own_range():
+    np.savez("a.npz", x_train=IMAGES[:2] / 255, x_test=IMAGES[2:])
+    assert np.array_equal(pixels("a.npz"), IMAGES)
+
+
 def test_greyscale():
     np.savez("a.npz", IMAGES[..., 0], LABELS[:, None])
     assert np.array_equal(pixels("a.npz"), IMAGES[..., [0, 0, 0]])

@@ -100,6 +100,22 @@ def test_force_replaces_a_conversion_and_nothing_else(data, cli):
         )
 
 
+def test_force_spares_folders_that_only_share_a_name(data, cli):
+    put("project/test/mine.py", "mine")
+    cli("convert", data, "project", "--to", "tfrecord", "--force", fails=True)
+    assert Path("project/test/mine.py").exists()
+
+
+def test_copies_that_differ_in_metadata_stay_together():
+    for index in range(40):
+        put(
+            f"d/a/{index:02}.jpg",
+            encode(noise(index // 2, (32, 32, 3)), "JPEG", comment=str(index)),
+        )
+    splits = prepare(source("d"), SPLIT).splits
+    assert splits[::2] == splits[1::2]
+
+
 def test_names_cant_lead_outside_and_a_failure_leaves_nothing(cli, tmp_path):
     def shard(name, label):
         examples = [

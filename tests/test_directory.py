@@ -26,6 +26,12 @@ def test_nesting_suffixes_and_clutter():
     assert labelled("d") == {"a/x.JPG": "a", "a/deep/er/y.png": "a", "b/no_suffix": "b"}
 
 
+def test_earlier_runs_inside_the_data_are_no_class():
+    tree("d", "a/x.png", "outputs/run/tensorboard/features.jpg")
+    put("d/outputs/run/config.yaml", "seed: 0")
+    assert labelled("d") == {"a/x.png": "a"}
+
+
 def test_links_are_followed_without_looping():
     tree(".", "d/a/x.png", "elsewhere/y.png")
     Path("d/b").symlink_to("../elsewhere")
@@ -64,6 +70,13 @@ def test_links_are_followed_without_looping():
             "a/train/1.png": ("a", "train"),
             "a/test/1.png": ("a", "test"),
             "b/train/1.png": ("b", "train"),
+        },
+        {"a/train/1.png": ("a", "train"), "b/test/1.png": ("b", "test"), "b/1.png": ("b", None)},
+        {
+            "seg_train/seg_train/a/1.png": ("a", "train"),
+            "seg_train/seg_train/b/1.png": ("b", "train"),
+            "seg_test/seg_test/a/1.png": ("a", "test"),
+            "seg_pred/seg_pred/1.png": (None, None),
         },
         {"train/cat.1.png": (None, "train"), "test/1.png": (None, "test")},
         {"loose.png": (None, None), "a/1.png": ("a", None), "b/1.png": ("b", None)},
@@ -108,7 +121,7 @@ def test_links_in_an_archive_lead_nowhere_outside(tmp_path):
         link.type, link.linkname, real.size = tarfile.SYMTYPE, str(secret), len(encode(noise(0)))
         packed.addfile(link)
         packed.addfile(real, io.BytesIO(encode(noise(0))))
-    assert labelled("a.tgz") == {"b/real.png": "b"}
+    assert list(labelled("a.tgz")) == ["real.png"]
 
 
 def test_an_archive_bomb_and_a_damaged_archive_are_refused(monkeypatch):

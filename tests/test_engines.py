@@ -63,6 +63,22 @@ def test_engines_agree_with_float32_whatever_the_batch(
     assert np.array_equal(network(pictures[2:3])[0], features[2])
 
 
+def test_the_gpu_engine_shrinks_its_batches_to_fit_memory():
+    class SmallCard:
+        input, room = np.zeros((1, 2, 2, 3)), 20
+
+        def predict_on_batch(self, batch):
+            if len(batch) > self.room:
+                raise RuntimeError("RESOURCE_EXHAUSTED: Out of memory")
+            return batch.reshape(len(batch), -1)
+
+    images, card = [noise(seed, (2, 2, 3)) for seed in range(50)], SmallCard()
+    assert np.array_equal(gpu._FixedBatches(card)(images), np.reshape(images, (50, -1)))
+    card.room = 0
+    with pytest.raises(FlowersError, match="device=cpu"):
+        gpu._FixedBatches(card)(images)
+
+
 def test_int8_holds_on_real_photos_and_x_rays(shared, backbone, reference):
     network = cpu_engine(backbone, "auto").start()
     for path, least in (("flower_photos", 0.997), ("npy/pneumoniamnist.npz", 0.99)):

@@ -71,7 +71,7 @@ def test_moved_and_renamed_files_give_the_same_numbers_from_the_cache(run, photo
 
 
 @pytest.mark.parametrize(
-    "name", ["2024_01", "猫 a", "a,b", "${x}", "back\\slash'", "~/photos", "true"]
+    "name", ["2024_01", "猫 a", "a,b", "${x}", "back\\slash'", "~/photos", "~photos", "true"]
 )
 def test_paths_mean_what_was_typed(name):
     Path(name).mkdir(parents=True)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from flowers import console
 from flowers.data.grouping import components
 
 _LEAST_CORRELATION = 0.93
@@ -34,6 +35,11 @@ def find_families(thumbnails: np.ndarray, rows: Sequence[int]) -> list[list[int]
         for pair in block[_are_copies(thumbnails[block[:, 0]], thumbnails[block[:, 1]], typical)]
     ]
     families = components((int(first), int(second)) for first, second in confirmed)
+    if alike := sum(len(family) for family in families if len(family) > _MOST_IN_A_FAMILY):
+        console.warn(
+            f"{alike:,} images come in large sets that look almost the same, and are taken as "
+            "recurring scenes. If they are copies, keep each set together with split.group_by."
+        )
     return [family for family in families if len(family) <= _MOST_IN_A_FAMILY]
 
 

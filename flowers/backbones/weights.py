@@ -10,6 +10,7 @@ from safetensors import SafetensorError, safe_open
 from flowers import storage
 from flowers.download import Download
 from flowers.errors import FlowersError
+from flowers.storage import user_path
 
 _FILE = "model.safetensors"
 
@@ -42,7 +43,7 @@ def locate(pinned: HubWeights, local: str | None) -> tuple[Path, str]:
         name = pinned.repository.split("/")[-1]
         folder = storage.cached_folder("weights", name, pinned.sha256, pinned.save)
         return folder / _FILE, pinned.sha256
-    path = Path(local).expanduser()
+    path = user_path(local)
     if not path.is_file():
         raise FlowersError(
             f"model.weights: there is no file {path}. "

@@ -1,12 +1,12 @@
 """`flowers convert`."""
 
 from argparse import Namespace
-from pathlib import Path
 
 from flowers import config, console
 from flowers.data.convert import Target, convert
 from flowers.data.sources import open_source
 from flowers.parallel import reuse_freed_memory
+from flowers.storage import user_path
 
 _SKIPPED_SHOWN = 20
 
@@ -14,9 +14,9 @@ _SKIPPED_SHOWN = 20
 def run(options: Namespace) -> None:
     reuse_freed_memory()
     settings = config.data_settings(options.settings)
-    path = Path(options.destination).expanduser().resolve()
+    path = user_path(options.destination).resolve()
     target = Target(path, options.to, options.shards, options.compression, options.force)
-    target.require_free(Path(options.data).expanduser())
+    target.require_free(user_path(options.data))
     source = open_source(options.data, settings.data)
     source.announce()
     selection = convert(source, settings.split, target)

@@ -32,7 +32,7 @@ def run(options: Namespace) -> None:
         except FlowersError as error:
             if kind != "tfrecord":
                 raise
-            found["problems"] = [*shards.missing(names), f"Not for training: {error}"]
+            found["problems"] = [*shards.missing(root, names), f"Not for training: {error}"]
     console.show(json.dumps(found, indent=2) if options.json else "\n".join(_lines(found)))
 
 

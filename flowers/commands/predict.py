@@ -5,7 +5,6 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain, islice
-from pathlib import Path
 from typing import TextIO
 
 from flowers import api, console, storage, tables
@@ -13,6 +12,7 @@ from flowers.data import inputs
 from flowers.errors import FlowersError
 from flowers.parallel import reuse_freed_memory
 from flowers.settings import DataSettings
+from flowers.storage import user_path
 
 
 def run(options: Namespace) -> None:
@@ -66,7 +66,7 @@ def _output(options: Namespace) -> Iterator[TextIO]:
     if options.output is None:
         yield sys.stdout
         return
-    path = Path(options.output).expanduser()
+    path = user_path(options.output)
     storage.require_replaceable(path, options.force)
     with storage.atomic(path) as partial, tables.create(partial) as file:
         yield file

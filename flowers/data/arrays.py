@@ -55,7 +55,7 @@ def read(root: Path, names: list[str], settings: DataSettings) -> Source:
             if versions.ARRAY in arrays:
                 versions.require_known(arrays[versions.ARRAY][0], root / name)
             parts += _pair(arrays, name)
-            classes = classes if classes is not None else _stored_classes(arrays)
+            classes = _agreed(classes, _stored_classes(arrays), name)
         elif _is_bundle(array := npy_files.load(root / name)):
             parts += _unbundle(array, name)
         else:
@@ -64,7 +64,7 @@ def read(root: Path, names: list[str], settings: DataSettings) -> Source:
         parts.append(_Part(paths[0], None, loose[paths[0]]))
     elif loose:
         parts += _pair(loose, None)
-        classes = classes if classes is not None else _stored_classes(loose)
+        classes = _agreed(classes, _stored_classes(loose), console.some(loose))
     stem = Path(paths[0]).with_suffix("").as_posix() if len(paths) == 1 else ""
     file = labels.find_file(settings.labels, root, stem)
     return _source(parts, settings, None if classes and not settings.labels else file, classes)
@@ -119,6 +119,15 @@ def _role(key: str) -> str | None:
 def _stored_classes(arrays: Mapping[str, Array]) -> list[str] | None:
     found = [array for key, array in arrays.items() if _role(key) == "classes"]
     return [_text(name) for name in found[0]] if found else None
+
+
+def _agreed(known: list[str] | None, found: list[str] | None, origin: str) -> list[str] | None:
+    if known and found and known != found:
+        raise FlowersError(
+            f"The class names in {origin} differ from another file's, so their ids mean different "
+            "things. Save all files with the same list, or with text labels."
+        )
+    return known or found
 
 
 def _pair(arrays: Mapping[str, Array], file: str | None) -> Iterator[_Part]:

@@ -2,15 +2,19 @@
 
 import glob
 import tempfile
+from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from flowers import console, storage
 from flowers.data import decode, labels, versions, writers
-from flowers.data.samples import SPLITS, Skipped, Source, hash_samples
+from flowers.data.samples import SPLITS, Content, Entry, Skipped, Source, content_hash, hash_samples
 from flowers.data.selection import Selection, require_labels, select
-from flowers.errors import FlowersError
+from flowers.errors import FlowersError, UnreadableImage
 from flowers.settings import SplitSettings
+
+_ENDING_BYTES = 256
 
 
 @dataclass(frozen=True)
@@ -61,13 +65,35 @@ class Target:
         data, own = data.resolve(), self.path.resolve()
         if data.is_relative_to(own) or (is_folder and data.is_dir() and own.is_relative_to(data)):
             raise FlowersError(f"{self.path} overlaps the data. Choose a destination outside it.")
+        if is_folder and not (self.path / versions.FILE).exists() and (others := self.replaced()):
+            raise FlowersError(
+                f"{others[0]} isn't from an earlier conversion, so it is never replaced. "
+                "Choose another destination."
+            )
 
 
 def prepare(source: Source, settings: SplitSettings) -> Selection:
     """The split that training would make, without decoding every image."""
     require_labels(source)
-    entries, unreadable = hash_samples(source.labelled, decode.check)
+    by_ending: dict[object, set[str]] = defaultdict(set)
+
+    def check(content: Content) -> None:
+        header = decode.check(content)
+        if isinstance(content, bytes):
+            by_ending[header, content[-_ENDING_BYTES:]].add(content_hash(content))
+
+    entries, unreadable = hash_samples(source.labelled, check)
+    # Copies that differ only in metadata end alike, so only files that do are decoded.
+    alike = {one for hashes in by_ending.values() if len(hashes) > 1 for one in hashes}
+    entries = [_with_pixels(entry) if entry.content_hash in alike else entry for entry in entries]
     return select(source, entries, unreadable, settings)
+
+
+def _with_pixels(entry: Entry) -> Entry:
+    with suppress(UnreadableImage):
+        pixels = decode.decode(entry.sample.content(), writers.ARRAY_SIDE)
+        return replace(entry, pixel_hash=content_hash(pixels))
+    return entry
 
 
 def convert(source: Source, settings: SplitSettings, target: Target) -> Selection:

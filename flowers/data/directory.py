@@ -1,7 +1,7 @@
 """A folder per class, possibly inside or around a folder per split."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -22,19 +22,39 @@ Place = tuple[str | None, str | None]
 
 def read(root: Path, names: list[str], settings: DataSettings) -> Source:
     images = [name for name in names if holds_image(root, name)]
-    folders = [name.split("/")[:-1] for name in images]
+    folders = _folders(images)
     place = _layout(folders)
     source = Source("directory")
     for name, path in zip(images, folders, strict=True):
         label, split = place(path)
         source.samples.append(Sample(name, label, partial(_read, root, name), split))
     source.classes = sorted_classes(source.samples)
+    source.warnings += _doubts(folders, names, source.classes)
     if settings.labels:
         _name_classes(source, labels.find_file(settings.labels, root))
     others = sorted(set(names) - set(images))
     if others := [name for name in others if "/" in name and not name.endswith(_NOT_IMAGES)]:
         source.notes.append(f"Passed over files that aren't images: {console.some(others, 3)}")
     return source
+
+
+def _folders(images: list[str]) -> list[Folders]:
+    """Unzipping often doubles a split folder, as in `seg_train/seg_train/`."""
+    folders = [name.split("/")[:-1] for name in images]
+    single = {path[0] for path in folders if path and path[1:2] != path[:1]}
+    doubled = {name for name in {path[0] for path in folders if path} - single if split_in(name)}
+    return [path[1:] if path and path[0] in doubled else path for path in folders]
+
+
+def _doubts(folders: list[Folders], names: list[str], classes: list[str]) -> Iterator[str]:
+    """Where the folders may not be what the user means by classes."""
+    for name in filter(_split_folder, classes):
+        inside = {path[1] for path in folders if len(path) > 1 and path[0] == name}
+        if len(inside) > 1 and not inside & set(classes):
+            yield f"{name} is taken as one class. If it holds the classes, use it as data.path."
+    for name in names:
+        if "/" not in name and name.lower().endswith(".csv") and classes:
+            yield f"Classes come from the folders. To take them from {name}, use it as data.path."
 
 
 def _name_classes(source: Source, file: Path | None) -> None:
@@ -71,8 +91,8 @@ def _layout(folders: list[Folders]) -> Callable[[Folders], Place]:
     splits = _top_level_splits(inside)
     if splits:
         return partial(_split_then_class, splits, _labelled_splits(splits, inside))
-    if all(len(path) > 1 and _split_folder(path[1]) for path in filter(None, folders)):
-        return lambda path: (path[0], _split_folder(path[1])) if path else (None, None)
+    if sum(any(map(_split_folder, below)) for below in inside.values()) > 1:
+        return _class_then_split
     return lambda path: (path[0] if path else None, None)
 
 
@@ -95,6 +115,10 @@ def _labelled_splits(splits: dict[str, str], inside: dict[str, set[str]]) -> set
     """Leave out the likes of `test/unknown/`, whose only folder is no class of the training set."""
     known = set().union(*(inside[name] for name in splits if splits[name] == TRAIN))
     return {name for name in splits if len(inside[name]) > 1 or inside[name] <= known or not known}
+
+
+def _class_then_split(path: Folders) -> Place:
+    return path[0] if path else None, _split_folder(path[1]) if len(path) > 1 else None
 
 
 def _split_then_class(splits: dict[str, str], labelled: set[str], path: Folders) -> Place:

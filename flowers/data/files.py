@@ -6,10 +6,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from flowers.errors import FlowersError
+from flowers.storage import user_path
 
 _CLUTTER = frozenset(
     ("__macosx", "__pycache__", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini")
 )
+# Runs land inside the data after `data.path=.`, and hold a picture.
+_RUN_FOLDER = frozenset(("config.yaml", "tensorboard"))
 
 
 def is_clutter(name: str) -> bool:
@@ -32,6 +35,8 @@ def walk(root: Path) -> Iterator[str]:
     def below(folder: str, prefix: str, seen: set[tuple[int, int]]) -> Iterator[str]:
         with os.scandir(folder) as listing:
             entries = sorted(listing, key=lambda entry: entry.name)
+        if prefix and {entry.name for entry in entries} >= _RUN_FOLDER:
+            return
         for entry in entries:
             if is_clutter(entry.name):
                 continue
@@ -50,7 +55,7 @@ def walk(root: Path) -> Iterator[str]:
 
 def locate(text: str) -> tuple[Path, list[str]]:
     """A folder, file or glob, as a root folder and the files in question below it."""
-    path = Path(text).expanduser()
+    path = user_path(text)
     if path.is_dir():
         return path, list(walk(path))
     if path.exists():

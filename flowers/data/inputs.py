@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from flowers.data.samples import Sample
 from flowers.data.sources import open_source
 from flowers.errors import FlowersError, UnreadableImage
 from flowers.settings import DataSettings
+from flowers.storage import user_path
 
 
 def gather(given: Any, settings: DataSettings) -> list[Sample]:
@@ -44,7 +44,7 @@ def _is_one_image(array: np.ndarray) -> bool:
 
 
 def _from_path(text: str, settings: DataSettings, is_alone: bool) -> list[Sample]:
-    path = Path(text).expanduser()
+    path = user_path(text)
     if path.is_file() and decode.has_image_suffix(text):
         return [Sample(text, None, partial(decode.read_file, path))]
     source = open_source(text, settings)

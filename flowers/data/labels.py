@@ -6,20 +6,21 @@ from pathlib import Path
 
 from flowers import console, tables
 from flowers.errors import FlowersError
+from flowers.storage import user_path
 
 UNLABELLED = -1
 _FILE_NAMES = ("labels.txt", "label.labels.txt", "classes.txt", "class_names.txt")
 _ID_FIRST = re.compile(r"(\d+)\s*[:,;\t]\s*(.+?)[,;\t]*")
 _ID_LAST = re.compile(r"(.+?)\s*[,;\t]\s*(\d+)[,;\t]*")
 _ID_AND_SPACE = re.compile(r"(\d+) +(.+)")
-_HEADINGS = frozenset(("label", "labels", "class", "classes", "name", "names", "class_name"))
+_HEADING = re.compile(r"(?i)(class|label|category)[ _]?(names?)?|labels|classes|names?|species")
 _PLACEHOLDERS = ("background", "__background__", "_background_", "unused")
 
 
 def find_file(explicit: str | None, folder: Path, stem: str = "") -> Path | None:
     """The labels file that the user named, or else one that lies with the data."""
     if explicit is not None:
-        path = Path(explicit).expanduser()
+        path = user_path(explicit)
         if not path.is_file():
             raise FlowersError(f"There is no labels file {explicit}. Check the path.")
         return path
@@ -106,9 +107,14 @@ def _quotes(line: str) -> int:
 
 def _plain(lines: list[str], used: list[int]) -> list[str]:
     names = [_unquoted(line.rstrip(",;\t")) for line in lines]
-    headings = [index for index, name in enumerate(names[:3]) if name.lower() in _HEADINGS]
+    headings = [index for index, name in enumerate(names[:3]) if _HEADING.fullmatch(name)]
     if headings and len(names) - headings[-1] - 1 >= len(used):
         return names[headings[-1] + 1 :]
+    if used[0] == 0 and len(names) > used[-1] + 1:
+        console.warn(
+            f"The labels file has {len(names)} lines for ids 0 to {used[-1]}, so id 0 is "
+            f"{names[0]!r}. If that is a title, remove it."
+        )
     return names
 
 

@@ -22,6 +22,7 @@ class ValueRange:
     _lowest: float = math.inf
     _highest: float = -math.inf
     _is_float: bool = False
+    _is_chosen: bool = False
 
     def observe(self, values: np.ndarray) -> None:
         if values.dtype == np.uint8 or not values.size:
@@ -35,11 +36,12 @@ class ValueRange:
         """Decide from all that was observed. Returns a note, unless all was plain uint8."""
         if self._lowest > self._highest and not chosen:
             return None
+        self._is_chosen = bool(chosen)
         self.black, self.white = chosen or self._infer()
         return f"Pixel values run from {self.black:g} to {self.white:g} (data.value_range)."
 
     def to_uint8(self, values: np.ndarray) -> np.ndarray:
-        if values.dtype == np.uint8 and (self.black, self.white) == (0, 255):
+        if values.dtype == np.uint8 and not self._is_chosen:
             return values
         scaled = values.astype(np.float32)
         if not np.isfinite(scaled).all():

@@ -55,12 +55,13 @@ def write(
     return paths
 
 
-def missing(names: list[str]) -> list[str]:
-    """A warning for each numbered series with gaps."""
+def missing(root: Path, names: list[str]) -> list[str]:
+    """A warning for empty shards, and for each numbered series with gaps."""
     series: dict[tuple[str, str, str], set[int]] = defaultdict(set)
     for match in filter(None, map(_NUMBERED.fullmatch, names)):
         series[match[1], match[3], match[4]].add(int(match[2]))
-    warnings = []
+    empty = [name for name in names if not (root / name).stat().st_size]
+    warnings = [f"These shards are empty files: {console.some(empty, 5)}"] * bool(empty)
     for (prefix, total, suffix), present in series.items():
         if len(present) < int(total) < 10**6:
             first = 1 if int(total) in present else 0

@@ -12,13 +12,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
-from pathlib import Path
 
 from flowers import console, tables
 from flowers.data.grouping import components
 from flowers.data.samples import SPLITS, TEST, TRAIN, VALIDATION, Entry, Skipped
 from flowers.errors import FlowersError
 from flowers.settings import SplitSettings
+from flowers.storage import user_path
 
 _FEWEST_TO_DIVIDE = 3
 
@@ -148,7 +148,7 @@ def _given(entries: Sequence[Entry], indices: list[int]) -> dict[int, str]:
 
 
 def _reused(entries: Sequence[Entry], run: str) -> dict[int, str]:
-    path = Path(run).expanduser()
+    path = user_path(run)
     path = path / "split.csv" if path.is_dir() else path
     rows = tables.read(path) if path.is_file() else []
     earlier = {row.get("content_hash"): row["split"] for row in rows if row.get("split") in SPLITS}

@@ -13,6 +13,7 @@ from flowers.data import decode, files, labels
 from flowers.data.samples import Sample, Source, sorted_classes, split_in
 from flowers.errors import FlowersError
 from flowers.settings import DataSettings
+from flowers.storage import user_path
 
 SUFFIXES = (".csv", ".tsv")
 # Headings in order of preference, in lower case and with letters only.
@@ -151,7 +152,7 @@ class _Finder:
         self._by_name: dict[str, list[str]] | None = None
 
     def find(self, name: str) -> Path:
-        path = self._folder / (Path(name).expanduser() if name.startswith("~/") else name)
+        path = self._folder / (user_path(name) if name.startswith("~/") else name)
         if "/" in name or path.exists():
             return path
         matches = self._index().get(name, [])

@@ -36,7 +36,7 @@ def read(root: Path, names: list[str], settings: DataSettings) -> Source:
             "These records are object detection data: they have boxes, and no label for the whole "
             "image. Crop the boxes into a folder per class to train a classifier on them."
         )
-    source = Source("tfrecord", notes=[f"Records: {found}."], warnings=shards.missing(names))
+    source = Source("tfrecord", notes=[f"Records: {found}."], warnings=shards.missing(root, names))
     value_range = ValueRange()
     records = list(_scan(root, names, found, value_range))
     if found.raw_type and (note := value_range.settle(settings.value_range)):

@@ -9,7 +9,6 @@ import os
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 from flowers import storage
@@ -22,6 +21,7 @@ from flowers.features.engine import Engine, Row
 from flowers.features.extract import compute
 from flowers.parallel import batched, reuse_freed_memory
 from flowers.settings import ModelSettings
+from flowers.storage import user_path
 
 _IMAGES_A_TASK = {"cpu": 16, "gpu": 512}
 _LOOPBACK = ("127.", "localhost")
@@ -78,7 +78,7 @@ def cluster_engine(backbone: Backbone, model: ModelSettings, device: str, addres
         raise FlowersError(f"The Ray cluster at {address} has no CPUs. Add a node to it.")
     # max_calls=0 keeps a GPU worker, and its compiled model, from one task to the next.
     task = ray.remote(num_cpus=1, num_gpus=int(device == "gpu"), max_calls=0, max_retries=10)
-    weights = model.weights and str(Path(model.weights).expanduser().absolute())
+    weights = model.weights and str(user_path(model.weights).absolute())
     order = _Order(replace(model, weights=weights), device, str(storage.cache_root()))
     submit = functools.partial(task(_compute).remote, order)
     return replace(

@@ -1,8 +1,9 @@
 """The CPU engine: OpenVINO, with one single-threaded stream for each core."""
 
-import threading
 from functools import cache, partial
 from pathlib import Path
+from queue import SimpleQueue
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from flowers.features.engine import Engine, Network
 from flowers.parallel import usable_cores
 
 _VERSION = 1
+_REQUESTS_A_CORE = 2  # So that each stream has its next image waiting.
 _FILE = "engine.xml"
 
 
@@ -26,7 +28,7 @@ def cpu_engine(backbone: Backbone, precision: str, cores: int | None = None) -> 
         precision=precision,
         version=_VERSION,
         batch_size=1,
-        threads=2 * cores,  # So that each stream has its next image waiting.
+        threads=_REQUESTS_A_CORE * cores,
         start=cache(partial(_start, backbone, precision, cores)),
     )
 
@@ -49,12 +51,16 @@ def _start(backbone: Backbone, precision: str, cores: int) -> Network:
         "INFERENCE_PRECISION_HINT": "f32",
     }
     compiled = openvino.Core().compile_model(folder / _FILE, "CPU", options)
-    own = threading.local()
+    idle: SimpleQueue[Any] = SimpleQueue()
+    for _ in range(_REQUESTS_A_CORE * cores):
+        idle.put(compiled.create_infer_request())
 
     def network(images: list[np.ndarray]) -> np.ndarray:
-        if not hasattr(own, "request"):
-            own.request = compiled.create_infer_request()
-        return np.concatenate([own.request.infer(image[None])[0] for image in images])
+        request = idle.get()
+        try:
+            return np.concatenate([request.infer(image[None])[0] for image in images])
+        finally:
+            idle.put(request)
 
     return network
 

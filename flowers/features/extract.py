@@ -110,6 +110,7 @@ def compute(samples: Iterable[Sample], engine: Engine) -> Iterator[Row]:
         return [item if isinstance(item, UnreadableImage) else item[1] for item in batch]
 
     batches = batched(chain([first], prepared), engine.batch_size)
+    yield from infer(next(batches))  # Alone, since an engine's first call sets things up.
     yield from chain.from_iterable(ordered_map(infer, batches, engine.threads))
 
 

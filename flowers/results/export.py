@@ -16,11 +16,13 @@ from flowers.results.run import LABELS, Run
 TOLERANCE = 0.25
 """In log probability, where even a saturated output shows an error. Resizes round differently."""
 _NEGLIGIBLE = 1e-9
+_SAVED_MODEL_PARTS = {"saved_model.pb", "fingerprint.pb", "variables", "assets"}
 _PROBE_SIZES = ((299, 299), (500, 375), (160, 240), (900, 1200), (320, 240))
 
 
 def labels_path(output: Path) -> Path:
-    return output.with_suffix(f".{LABELS}")
+    has_own_suffix = output.suffix in {form.suffix for form in FORMATS.values()}
+    return output.parent / f"{output.stem if has_own_suffix else output.name}.{LABELS}"
 
 
 def export(run: Run, kind: str, output: Path, force: bool = False) -> float:
@@ -52,12 +54,12 @@ def _require_free(run: Run, kind: str, output: Path, force: bool) -> None:
     if kind == "keras" and output.suffix != suffix:
         raise FlowersError(f"Keras opens only names that end in {suffix}. Received: {output}")
     if output.is_dir():
-        is_empty = not any(output.iterdir())
-        if suffix or not (is_empty or (output / "saved_model.pb").exists()):
+        inside = {path.name for path in output.iterdir()}
+        if suffix or not output.name or not inside <= _SAVED_MODEL_PARTS:
             raise FlowersError(
                 f"{output} is a folder of other things. Try {output / 'model'}{suffix}"
             )
-        if is_empty:
+        if not inside:
             return
     elif output.exists() and not suffix:
         raise FlowersError(

@@ -20,6 +20,7 @@ class Outcome:
     settings: Settings
     command: str
     """What repeats the run."""
+    role: str
     data: Prepared
     fitted: Fitted
     predictions: dict[str, Scored]
@@ -39,9 +40,9 @@ class Outcome:
 
     @property
     def headline(self) -> str | None:
-        return next(
-            (name for name in (CROSS_VALIDATION, TEST, VALIDATION) if name in self.scored), None
-        )
+        # A sweep chose its winner by cross-validation, so only the test score is unbiased.
+        order = (TEST, CROSS_VALIDATION) if self.role == "winner" else (CROSS_VALIDATION, TEST)
+        return next((name for name in (*order, VALIDATION) if name in self.scored), None)
 
     def mistakes(self, limit: int) -> Scored | None:
         """The headline's most confident mistakes."""

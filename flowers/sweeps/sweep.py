@@ -11,7 +11,8 @@ from flowers import config, console, pipeline, storage
 from flowers.errors import FlowersError
 from flowers.features import cluster
 from flowers.results import summary
-from flowers.results.run import FORMAT_VERSION, METRICS, Run
+from flowers.results.run import CONFIG, FORMAT_VERSION, METRICS, Run
+from flowers.storage import user_path
 from flowers.sweeps.ranking import Ranking
 from flowers.sweeps.trials import RECORD, Trial, run_trial, shared_data
 
@@ -21,7 +22,7 @@ _FOLDER_SETTING = "hydra.sweep.dir="
 
 def start(arguments: Sequence[str]) -> None:
     chosen = [config.quote_typed(text) for text in arguments if text.startswith(_FOLDER_SETTING)]
-    folder = Path(config.compose(chosen).hydra.sweep.dir).expanduser().absolute()
+    folder = user_path(config.compose(chosen).hydra.sweep.dir).absolute()
     if any(folder.glob("*")):
         hint = f"continue it with resume={folder}" if (folder / _PLAN).exists() else "empty it"
         raise FlowersError(f"{folder} isn't empty. Choose another folder for the sweep, or {hint}.")
@@ -31,7 +32,7 @@ def start(arguments: Sequence[str]) -> None:
 def resume(folder: Path, more: Sequence[str]) -> None:
     """Run the sweep again. Finished trials answer from their records, so a seeded search retraces
     its steps and goes on as if it had never stopped."""
-    folder = folder.expanduser().absolute()
+    folder = user_path(folder).absolute()
     if not (folder / _PLAN).is_file():
         raise FlowersError(
             f"resume: {folder} isn't a sweep's folder. A single run needs no resuming: "
@@ -62,12 +63,15 @@ def _sweep(arguments: list[str], folder: Path) -> None:
 def _ray_overrides(arguments: list[str]) -> list[str]:
     """Connect before Hydra does, with Ray's reporting off, and ask for any GPUs."""
     values = dict(text.partition("=")[::2] for text in arguments)
-    address = values.get("hydra.launcher.ray.init.address") or values.get("cluster")
+    if "cluster" in values:
+        raise FlowersError(
+            "Trials would hold the CPUs that extraction needs. Run once with cluster=ADDRESS, "
+            "then sweep with hydra/launcher=ray and RAY_ADDRESS."
+        )
+    address = values.get("hydra.launcher.ray.init.address")
     has_gpus = cluster.connect(address and address.strip("'\"")).get("GPU", 0) > 0
     is_set = any("num_gpus" in key for key in values)
-    wants_gpu = (
-        has_gpus and values.get("device") != "cpu" and not is_set and "cluster" not in values
-    )
+    wants_gpu = has_gpus and values.get("device") != "cpu" and not is_set
     return ["+hydra.launcher.ray.remote.num_gpus=1"] * wants_gpu
 
 
@@ -76,8 +80,13 @@ def _trial(sweep: Path, cache: Path, plan: str, composed: Any) -> float:
     os.environ["FLOWERS_CACHE"] = str(cache)
     if Path(here := json.loads(plan)["working_folder"]).is_dir():
         os.chdir(here)
-    storage.write_text(sweep / _PLAN, plan + "\n")
-    return run_trial(composed, config.job_overrides(), config.job_folder(), sweep).objective
+    if not (sweep / _PLAN).exists():
+        storage.write_text(sweep / _PLAN, plan + "\n")
+    # A search must see an earlier failure again, or it would take another path from there.
+    retry = "sweep=optuna" not in json.loads(plan)["arguments"]
+    trial = run_trial(composed, config.job_overrides(), config.job_folder(), sweep, retry)
+    storage.write_text(sweep / _PLAN, plan + "\n")  # Changes from `resume` have proved to fit.
+    return trial.objective
 
 
 def _finish(folder: Path) -> None:
@@ -119,5 +128,5 @@ def _train_winner(best: Trial, folder: Path) -> Run:
         number = len(list(folder.parent.glob(f"{_WINNER}-*"))) + 1
         folder.rename(folder.with_name(f"{_WINNER}-{number}"))
     shared_data.sweep = folder.parent
-    settings = config.settings_of(config.compose(config.of_the_run(best.overrides)))
+    settings = config.saved_settings(folder.parent / best.name / CONFIG)
     return pipeline.train(pipeline.Job(settings, folder, command, role="winner"), shared_data)

@@ -74,7 +74,7 @@ class _LastPrepared:
 shared_data = _LastPrepared()
 
 
-def run_trial(composed: Any, overrides: list[str], folder: Path, sweep: Path) -> Trial:
+def run_trial(composed: Any, overrides: list[str], folder: Path, sweep: Path, retry: bool) -> Trial:
     """A trial that finished before is only looked up, which is how a sweep resumes."""
     name = folder.relative_to(sweep).as_posix()
     if (folder / RECORD).exists():
@@ -84,7 +84,7 @@ def run_trial(composed: Any, overrides: list[str], folder: Path, sweep: Path) ->
                 f"Trial {name} ran with {' '.join(earlier.overrides)}, and would now run with "
                 f"{' '.join(overrides)}. To change a sweep's settings, start a new one."
             )
-        if earlier.error is None:
+        if earlier.error is None or not retry:
             return earlier
     shared_data.sweep = sweep
     try:

@@ -78,7 +78,8 @@ class Experiment:
             rows, logits = validation, best.head.logits(train.matrix, validation)
         else:
             rows, logits = self._out_of_fold((TRAIN, VALIDATION), _CALIBRATION_FOLDS)
-        temperature = fit_temperature(logits, train.labels[rows])
+        learnable = np.isin(train.labels[rows], train.labels[train.rows])
+        temperature = fit_temperature(logits[learnable], train.labels[rows][learnable])
         head = Head(best.head.kernel / temperature, best.head.bias / temperature)
         return Fitted(head, best.number, temperature)
 
