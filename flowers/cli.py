@@ -16,6 +16,7 @@ _SETTING = re.compile(r"(data|data\.\w+|split\.\w+)=")
 
 def main(arguments: Sequence[str] | None = None) -> None:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         with explained_os_errors():
             framework.skip_optional_imports()

@@ -90,6 +90,7 @@ def test_settings_resolve_what_cant_be_inferred():
         ('"id","name"\n"0","z"\n"1","a"', IDS),
         ("name,id\nz,0\na,1", IDS),
         ("Label\nz\na", IDS),
+        ("id,name,checked\n0.0,z,yes\n1.0,a,no", IDS),
         ("0 z\n1 a", IDS),
     ],
 )
@@ -103,7 +104,12 @@ def test_labels_files_keep_the_order_of_ids(text, ids):
 
 @pytest.mark.parametrize(
     ("text", "error"),
-    [("x\ny\nz", "from 0 or from 1"), ("1:x", "no name for the ids 2"), ("x\nx", "calls both")],
+    [
+        ("x\ny\nz", "from 0 or from 1"),
+        ("1:x\n2:y\nstray", "not for 'stray'"),
+        ("1:x", "no name for the ids 2"),
+        ("x\nx", "calls both"),
+    ],
 )
 def test_labels_files_that_dont_fit(text, error):
     write(encoded, ids=[1, 2, 1, 2])

@@ -1,7 +1,9 @@
 """Class names for sources that store ids."""
 
+import csv
 import re
 from collections.abc import Collection, Iterable, Mapping
+from itertools import product
 from pathlib import Path
 
 from flowers import console, tables
@@ -10,9 +12,14 @@ from flowers.storage import user_path
 
 UNLABELLED = -1
 _FILE_NAMES = ("labels.txt", "label.labels.txt", "classes.txt", "class_names.txt")
-_ID_FIRST = re.compile(r"(\d+)\s*[:,;\t]\s*(.+?)[,;\t]*")
-_ID_LAST = re.compile(r"(.+?)\s*[,;\t]\s*(\d+)[,;\t]*")
-_ID_AND_SPACE = re.compile(r"(\d+) +(.+)")
+_ID = r'"?(?P<id>\d+)(?:\.0+)?"?'
+_ID_AND_SPACE = re.compile(rf"{_ID} +(?P<name>.+)")
+_NUMBERED_LINES = (
+    re.compile(rf"{_ID}\s*[:,;\t]\s*(?P<name>.+?)[,;\t]*"),
+    re.compile(rf"(?P<name>.+?)\s*[,;\t]\s*{_ID}[,;\t]*"),
+    _ID_AND_SPACE,
+)
+_ID_HEADING = re.compile(r"(?i)(class|label|category)?[ _]?(id|index)")
 _HEADING = re.compile(r"(?i)(class|label|category)[ _]?(names?)?|labels|classes|names?|species")
 _PLACEHOLDERS = ("background", "__background__", "_background_", "unused")
 
@@ -78,31 +85,38 @@ def write(path: Path, names: Iterable[str]) -> None:
 
 def _numbered(lines: list[str], file: Path) -> dict[int, str]:
     """Lines such as `0:daisy`, `0,daisy`, `daisy,0` or `0 daisy`, below any title and header."""
-    for pattern, id_group, name_group in (
-        (_ID_FIRST, 1, 2),
-        (_ID_LAST, 2, 1),
-        (_ID_AND_SPACE, 1, 2),
-    ):
-        matches = [pattern.fullmatch(line.replace('"', "", _quotes(line))) for line in lines]
-        start = next((index for index, match in enumerate(matches) if match), len(lines))
-        if start > 3 or not all(matches[start:]):
-            continue
-        pairs = [(int(match[id_group]), _unquoted(match[name_group])) for match in matches if match]
+    lines = _id_and_name_columns(lines)
+    for pattern in _NUMBERED_LINES:
+        matches = list(map(pattern.fullmatch, lines))
+        pairs = [(int(match["id"]), _unquoted(match["name"])) for match in matches if match]
         ids = [number for number, _ in pairs]
-        if len(pairs) < min(len(lines), 2):
+        if not pairs or len(pairs) < min(len(lines), 2):
             continue
         # `10 cents` is a name. Numbers before a space are ids only where they count the lines.
-        if pattern is _ID_AND_SPACE and sorted(ids) != [*range(min(ids), min(ids) + len(ids))]:
+        if pattern is _ID_AND_SPACE and sorted(ids) != [*range(min(ids), min(ids) + len(lines))]:
             continue
+        start = next(index for index, match in enumerate(matches) if match)
+        if None in matches[start:]:
+            stray = lines[matches.index(None, start)]
+            raise FlowersError(f"{file} gives ids, but not for {stray!r}. Write it like 0:daisy.")
         if len(set(ids)) < len(ids):
             raise FlowersError(f"{file} gives an id twice. Keep one line for each id.")
         return dict(pairs)
     return {}
 
 
-def _quotes(line: str) -> int:
-    """How many quotes surround a leading id, as in `"0","daisy"`."""
-    return 2 if re.match(r'"\d+"', line) else 0
+def _id_and_name_columns(lines: list[str]) -> list[str]:
+    """A table whose header shows which columns those are, as `0:daisy` lines."""
+    for start, delimiter in product(range(min(len(lines), 4)), ",;\t"):
+        header, *rows = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
+        ids, names = (
+            [index for index, cell in enumerate(header) if heading.fullmatch(cell.strip())]
+            for heading in (_ID_HEADING, _HEADING)
+        )
+        if ids and names:
+            padded = (row + [""] * len(header) for row in rows)
+            return [f"{row[ids[0]].strip()}:{_quoted(row[names[-1]].strip())}" for row in padded]
+    return lines
 
 
 def _plain(lines: list[str], used: list[int]) -> list[str]:
