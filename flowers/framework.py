@@ -4,7 +4,9 @@ import functools
 import gc
 import logging
 import os
+import signal
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
@@ -79,6 +81,23 @@ def silenced() -> Iterator[None]:
 
 
 @contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Hold Ctrl-C back until the end. A big import would swallow it, or report it as a failure."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield
+        return
+    held = []
+    signal.signal(signal.SIGINT, lambda number, _: held.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    if held:
+        raise KeyboardInterrupt
+
+
+@contextmanager
 def _hidden(packages: list[str]) -> Iterator[None]:
     absent = [name for name in packages if name not in sys.modules]
     sys.modules.update(dict.fromkeys(absent))  # type: ignore[arg-type]
@@ -96,7 +115,7 @@ def _quiet_start() -> Iterator[None]:
     was_collecting = gc.isenabled()
     gc.disable()  # The import makes a million objects and no garbage.
     try:
-        with silenced(), _hidden(_needless):
+        with _uninterrupted(), silenced(), _hidden(_needless):
             yield
     finally:
         if was_collecting:

@@ -22,6 +22,11 @@ def kernel(folder):
     return flowers.load(folder).head.kernel
 
 
+def hear_ctrl_c():
+    """A background job inherits that signal as ignored."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def stored(cache):
     return sum(int(path.stem.split("-")[1]) for path in cache.glob("features/*/[!.]*.chunk"))
 
@@ -42,7 +47,7 @@ def test_killed_again_and_again_it_ends_as_an_undisturbed_run(
     for how, is_time in moments:
         before, running = (
             stored(cold_cache),
-            subprocess.Popen(command, stderr=subprocess.PIPE, text=True),
+            subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=hear_ctrl_c),
         )
         while running.poll() is None and not is_time(before):
             time.sleep(0.02)
