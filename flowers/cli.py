@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from flowers import console, framework
 from flowers.errors import FlowersError, explained_os_errors
+from flowers.parallel import reuse_freed_memory
 
 _INTERRUPTED = 130
 _SETTING = re.compile(r"(data|data\.\w+|split\.\w+)=")
@@ -26,6 +27,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
                 train.run(arguments[1:])
             else:
                 options = _parse(arguments)
+                reuse_freed_memory()
                 importlib.import_module(f"flowers.commands.{options.command}").run(options)
     except FlowersError as error:
         console.say(f"Error: {error}")

@@ -70,7 +70,7 @@ def train(job: Job, get_data: Callable[[Settings], Prepared] = prepare) -> Run:
         if folds:
             pool = SPLITS if job.role == "run" else (TRAIN, VALIDATION)
             predictions[CROSS_VALIDATION] = experiment.cross_validate(fitted, pool, folds)
-        suspects = None if is_trial else find_suspects(data.selection, data.features.matrix)
+        suspects = [] if is_trial else find_suspects(data.selection, data.features.matrix)
         outcome = Outcome(
             settings, job.command, job.role, data, fitted, predictions, folds, suspects
         )

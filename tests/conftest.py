@@ -8,6 +8,7 @@ from helpers import draw_folder
 from hypothesis import HealthCheck, settings
 
 import flowers
+from flowers import storage
 from flowers.cli import main
 
 settings.register_profile(
@@ -25,7 +26,9 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 @pytest.fixture(scope="session", autouse=True)
 def cache(tmp_path_factory):
     """One cache for all tests, which fetches the real weights. FLOWERS_TEST_CACHE keeps it."""
-    folder = Path(os.environ.get("FLOWERS_TEST_CACHE") or tmp_path_factory.mktemp("cache"))
+    own = tmp_path_factory.getbasetemp()
+    common = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+    folder = Path(os.environ.get("FLOWERS_TEST_CACHE") or common / "cache")
     os.environ["FLOWERS_CACHE"] = str(folder)
     return folder
 
@@ -62,8 +65,10 @@ def real_run(shared, tmp_path_factory):
 def cold_cache(run, cache, tmp_path, monkeypatch):
     """A cache with the weights and the engine, and no features."""
     folder = tmp_path / "cache"
-    for kind in ("weights", "engines"):
-        shutil.copytree(cache / kind, folder / kind)
+    for pattern in ("weights/inception_v3*/", "engines/inception_v3-int8*/"):
+        for entry in cache.glob(pattern):
+            with storage.locked(entry):  # Another worker may be building it.
+                shutil.copytree(entry, folder / entry.relative_to(cache))
     monkeypatch.setenv("FLOWERS_CACHE", str(folder))
     return folder
 

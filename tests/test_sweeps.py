@@ -49,6 +49,11 @@ def test_a_grid_survives_a_failure_and_only_its_winner_sees_the_test_set(sweep, 
         best["test"],
     )
     assert "resume=" in sweep("seed=1,2", fails=True).err
+    plan = Path("sweep/sweep.json").read_text()
+    assert (
+        "start a new one" in cli("train", "resume=sweep", "train.dropout=0.2,0.3", fails=True).err
+    )
+    assert Path("sweep/sweep.json").read_text() == plan
 
 
 def test_ties_go_to_the_lower_loss():

@@ -5,14 +5,12 @@ from argparse import Namespace
 from flowers import config, console
 from flowers.data.convert import Target, convert
 from flowers.data.sources import open_source
-from flowers.parallel import reuse_freed_memory
 from flowers.storage import user_path
 
 _SKIPPED_SHOWN = 20
 
 
 def run(options: Namespace) -> None:
-    reuse_freed_memory()
     settings = config.data_settings(options.settings)
     path = user_path(options.destination).resolve()
     target = Target(path, options.to, options.shards, options.compression, options.force)

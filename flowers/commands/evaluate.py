@@ -5,13 +5,11 @@ from argparse import Namespace
 
 from flowers import api, config, console
 from flowers.data.sources import open_source
-from flowers.parallel import reuse_freed_memory
 from flowers.results import summary
 from flowers.results.evaluation import evaluate
 
 
 def run(options: Namespace) -> None:
-    reuse_freed_memory()
     trained = api.load(options.run)
     labels = {"data.labels": options.labels} if options.labels else {}
     source = open_source(options.data, config.data_settings(options.settings, labels).data)

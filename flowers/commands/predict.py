@@ -10,13 +10,11 @@ from typing import TextIO
 from flowers import api, console, storage, tables
 from flowers.data import inputs
 from flowers.errors import FlowersError
-from flowers.parallel import reuse_freed_memory
 from flowers.settings import DataSettings
 from flowers.storage import user_path
 
 
 def run(options: Namespace) -> None:
-    reuse_freed_memory()
     trained = api.load(options.run)
     top_k = min(options.top_k, len(trained.classes))
     ranks = ["", *(f"_{rank}" for rank in range(2, top_k + 1))]

@@ -77,10 +77,10 @@ def prepare(source: Source, settings: SplitSettings) -> Selection:
     require_labels(source)
     by_ending: dict[object, set[str]] = defaultdict(set)
 
-    def check(content: Content) -> None:
+    def check(content: Content, digest: str) -> None:
         header = decode.check(content)
         if isinstance(content, bytes):
-            by_ending[header, content[-_ENDING_BYTES:]].add(content_hash(content))
+            by_ending[header, content[-_ENDING_BYTES:]].add(digest)
 
     entries, unreadable = hash_samples(source.labelled, check)
     # Copies that differ only in metadata end alike, so only files that do are decoded.

@@ -21,7 +21,7 @@ _LONGEST_TEXT = 200
 def summarise(source: Source, settings: SplitSettings) -> dict[str, Any]:
     headers: list[tuple[str, int, int]] = []
 
-    def measure(content: Content) -> None:
+    def measure(content: Content, _: str) -> None:
         headers.append(decode.check(content))
 
     entries, unreadable = hash_samples(source.samples, measure)

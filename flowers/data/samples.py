@@ -107,18 +107,19 @@ def content_hash(content: Content) -> str:
 
 
 def hash_samples(
-    samples: Sequence[Sample], check: Callable[[Content], object] | None = None
+    samples: Sequence[Sample], check: Callable[[Content, str], object] | None = None
 ) -> tuple[list[Entry], list[Skipped]]:
-    """Read every sample once. Those that can't be read, or fail `check`, are skipped."""
+    """Read every sample once. Skip those that can't be read or fail `check(content, hash)`."""
 
     def read(sample: Sample) -> Entry | Skipped:
         try:
             content = sample.content()
+            entry = Entry(sample, content_hash(content))
             if check:
-                check(content)
+                check(content, entry.content_hash)
         except UnreadableImage as error:
             return Skipped(sample.name, str(error))
-        return Entry(sample, content_hash(content))
+        return entry
 
     reading = ordered_map(read, samples, chunk=32)
     outcomes = list(console.progress("Reading", reading, total=len(samples), unit=" images"))

@@ -37,7 +37,9 @@ def choose(
 ) -> tuple[list[Sample], list[str]]:
     """The samples of a split as training makes it, or all that are readable; and the classes."""
     if split is None:
-        entries, unreadable = hash_samples(source.labelled or source.samples, decode.check)
+        entries, unreadable = hash_samples(
+            source.labelled or source.samples, lambda content, _: decode.check(content)
+        )
         require_readable(unreadable, len(entries) + len(unreadable))
         return [entry.sample for entry in entries], source.classes
     split = split_in(split) or split

@@ -12,7 +12,7 @@ from PIL import Image
 from flowers import console
 from flowers.data import framing
 from flowers.data.samples import TRAIN, VALIDATION
-from flowers.results import metrics, pictures, projector, run
+from flowers.results import pictures, projector, run
 from flowers.results.outcome import Outcome
 from flowers.settings import Settings
 from flowers.training.bottleneck import Epoch
@@ -59,14 +59,11 @@ class Dashboard(AbstractContextManager["Dashboard"]):
             self._add(
                 f"result/{split}_accuracy", step, simple_value=outcome.metrics[split]["accuracy"]
             )
-        if name := outcome.headline:
-            scored = outcome.scored[name]
-            confusion = metrics.confusion(scored.probabilities, scored.labels)
-            self._add_image(
-                f"{name}/confusion_matrix", step, pictures.confusion_picture(confusion, classes)
-            )
-            self._add_pr_curves(name, step, scored, classes)
-        if outcome.suspects is not None:
+        if (name := outcome.headline) and outcome.confusion is not None:
+            picture = pictures.confusion_picture(outcome.confusion, classes)
+            self._add_image(f"{name}/confusion_matrix", step, picture)
+            self._add_pr_curves(name, step, outcome.scored[name], classes)
+        if not outcome.is_trial:
             self._add_image(f"{outcome.headline}/mistakes", step, _mistakes_picture(outcome))
             projector.write(self._folder, outcome.data)
 

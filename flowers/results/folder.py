@@ -42,12 +42,11 @@ def begin(folder: Path, settings: Settings) -> None:
 
 def finish(folder: Path, outcome: Outcome, history: History) -> None:
     selection, head = outcome.data.selection, outcome.fitted.head
-    is_trial = outcome.suspects is None
     for name, (header, rows) in _TABLES.items():
-        if not (is_trial and rows is _suspects):
+        if not (outcome.is_trial and rows is _suspects):
             tables.write(folder / name, header.split(","), rows(outcome))
     storage.write_text(folder / run.LABELS, "".join(f"{name}\n" for name in selection.classes))
-    if not is_trial:
+    if not outcome.is_trial:
         with storage.atomic(folder / run.HEAD) as partial:
             head.save(partial)
         with storage.atomic(folder / run.MODEL) as partial:
@@ -81,7 +80,7 @@ def _skipped(outcome: Outcome) -> Rows:
 
 def _suspects(outcome: Outcome) -> Rows:
     selection = outcome.data.selection
-    for suspect in outcome.suspects or ():
+    for suspect in outcome.suspects:
         sample = selection.entries[suspect.row].sample
         yield (
             sample.name,

@@ -26,8 +26,12 @@ class Outcome:
     predictions: dict[str, Scored]
     """By split, and under `CROSS_VALIDATION`."""
     folds: int
-    suspects: list[Suspect] | None
-    """None for a trial of a sweep, which gets no audit, report or model file."""
+    suspects: list[Suspect]
+
+    @property
+    def is_trial(self) -> bool:
+        """A trial of a sweep gets no audit, report or model file."""
+        return self.role == "trial"
 
     @cached_property
     def scored(self) -> dict[str, Scored]:
@@ -43,6 +47,14 @@ class Outcome:
         # A sweep chose its winner by cross-validation, so only the test score is unbiased.
         order = (TEST, CROSS_VALIDATION) if self.role == "winner" else (CROSS_VALIDATION, TEST)
         return next((name for name in (*order, VALIDATION) if name in self.scored), None)
+
+    @cached_property
+    def confusion(self) -> np.ndarray | None:
+        """The headline's."""
+        if self.headline is None:
+            return None
+        scored = self.scored[self.headline]
+        return metrics.confusion(scored.probabilities, scored.labels)
 
     def mistakes(self, limit: int) -> Scored | None:
         """The headline's most confident mistakes."""
@@ -86,5 +98,5 @@ class Outcome:
             "conflicting_labels": duplicates.count(CONFLICT),
             "near_duplicates": duplicates.count(NEAR),
             "left_out_of_scores": len(duplicates.leaked),
-            **({} if self.suspects is None else {"suspects": len(self.suspects)}),
+            **({} if self.is_trial else {"suspects": len(self.suspects)}),
         }

@@ -10,7 +10,7 @@ from PIL import Image
 
 from flowers import console
 from flowers.audit.duplicates import CONFLICT, IDENTICAL, NEAR
-from flowers.results import metrics, pictures, summary
+from flowers.results import pictures, summary
 from flowers.results.dashboard import History
 from flowers.results.outcome import Outcome
 from flowers.training.head import Score
@@ -22,7 +22,7 @@ _CHART_WIDTH, _CHART_HEIGHT = 380, 150
 def render(outcome: Outcome, history: History) -> str:
     import jinja2
 
-    selection = outcome.data.selection
+    selection, pairs = outcome.data.selection, _crossing_first(outcome)
 
     def thumbnail(row: int) -> str:
         return _inline(pictures.thumbnail(selection.entries[row].sample), "JPEG")
@@ -46,9 +46,9 @@ def render(outcome: Outcome, history: History) -> str:
         ],
         confusion=_confusion(outcome),
         mistakes=outcome.mistakes(_PICTURES_SHOWN),
-        suspects=(outcome.suspects or [])[:_PICTURES_SHOWN],
+        suspects=outcome.suspects[:_PICTURES_SHOWN],
         duplicates={
-            kind: [pair for pair in _crossing_first(outcome) if pair.kind == kind][:_PAIRS_SHOWN]
+            kind: [pair for pair in pairs if pair.kind == kind][:_PAIRS_SHOWN]
             for kind in (CONFLICT, NEAR, IDENTICAL)
         },
         leaked=outcome.data.duplicates.leaked,
@@ -101,10 +101,9 @@ def _chart(
 
 def _confusion(outcome: Outcome) -> dict[str, Any] | None:
     """A table where it fits on the page; otherwise a picture, and the commonest confusions."""
-    if outcome.headline is None:
+    counts = outcome.confusion
+    if counts is None:
         return None
-    scored = outcome.scored[outcome.headline]
-    counts = metrics.confusion(scored.probabilities, scored.labels)
     if len(counts) <= pictures.MOST_LABELLED_CLASSES:
         return {"counts": counts.tolist(), "colours": pictures.cell_colours(counts).tolist()}
     wrong = [

@@ -51,12 +51,13 @@ def _sweep(arguments: list[str], folder: Path) -> None:
         "working_folder": str(Path.cwd()),
         "arguments": arguments,
     }
-    job = partial(_trial, folder, storage.cache_root(), json.dumps(plan, indent=2))
+    job = partial(_trial, folder, storage.cache_root(), plan)
     hydra_arguments = [text for text in arguments if text not in config.SWEEP_FLAGS]
     if "hydra/launcher=ray" in arguments:
         hydra_arguments += _ray_overrides(arguments)
     hydra_arguments += config.overrides_of({_FOLDER_SETTING[:-1]: folder})
     config.run_with_hydra(["-m", *hydra_arguments], job)
+    _save(plan, folder)
     _finish(folder)
 
 
@@ -75,18 +76,21 @@ def _ray_overrides(arguments: list[str]) -> list[str]:
     return ["+hydra.launcher.ray.remote.num_gpus=1"] * wants_gpu
 
 
-def _trial(sweep: Path, cache: Path, plan: str, composed: Any) -> float:
+def _trial(sweep: Path, cache: Path, plan: dict[str, Any], composed: Any) -> float:
     """This may run on another machine."""
     os.environ["FLOWERS_CACHE"] = str(cache)
-    if Path(here := json.loads(plan)["working_folder"]).is_dir():
+    if Path(here := plan["working_folder"]).is_dir():
         os.chdir(here)
-    if not (sweep / _PLAN).exists():
-        storage.write_text(sweep / _PLAN, plan + "\n")
+    # Changes from `resume` have proved to fit once every earlier trial has answered.
+    if not (config.job_folder() / RECORD).exists():
+        _save(plan, sweep)
     # A search must see an earlier failure again, or it would take another path from there.
-    retry = "sweep=optuna" not in json.loads(plan)["arguments"]
-    trial = run_trial(composed, config.job_overrides(), config.job_folder(), sweep, retry)
-    storage.write_text(sweep / _PLAN, plan + "\n")  # Changes from `resume` have proved to fit.
-    return trial.objective
+    retry = "sweep=optuna" not in plan["arguments"]
+    return run_trial(composed, config.job_overrides(), config.job_folder(), sweep, retry).objective
+
+
+def _save(plan: dict[str, Any], folder: Path) -> None:
+    storage.write_text(folder / _PLAN, json.dumps(plan, indent=2) + "\n")
 
 
 def _finish(folder: Path) -> None:
