@@ -28,6 +28,9 @@ split:
   group_by: null  # a regular expression; names with the same match stay in one split
   reuse: null  # an earlier run, whose split is kept
 
+train:
+  views: 0  # augmented views of each training image, cached like the images
+
 seed: 0  # of training
 device: auto  # or cpu, gpu
 cluster: null  # a Ray address, as HOST:PORT or auto, to extract features there
@@ -51,9 +54,10 @@ hydra:
 
         flowers train data.path=my_photos
         flowers train dataset=flower_photos data=tfrecord
+        flowers train data.path=my_photos model=dinov2
         flowers train -m train.learning_rate=1e-4,1e-3 train.dropout=0.2,0.5
         flowers train -m sweep=optuna
-        flowers train resume=SWEEP_FOLDER
+        flowers train resume=FOLDER  (a stopped sweep or fine-tuning run)
 
       Choices, as GROUP=OPTION:
 

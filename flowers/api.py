@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import ExitStack, chdir
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from flowers.errors import explained_os_errors
@@ -18,6 +20,7 @@ def train(
     /,
     *overrides: str,
     output: PathLike | None = None,
+    resume: PathLike | None = None,
     **settings: Any,
 ) -> Run:
     """Train a classifier, and return its run.
@@ -25,21 +28,31 @@ def train(
     `data` is a path, an `(images, labels)` pair of arrays, or arrays by name as in an .npz.
     Settings are given as on the command line, `"train.epochs=30"`, or as keywords,
     `train={"epochs": 30}`. `output` is the run folder; by default a new one under `outputs/`.
+    `resume` is the folder of an interrupted fine-tuning run.
     """
     from flowers import config, pipeline
     from flowers.data import arrays
+    from flowers.training.checkpoint import Plan
 
     if isinstance(data, str) and config.is_override(data):
         overrides = (data, *overrides)
         data = None
     if isinstance(data, str | os.PathLike):
         settings["data.path"] = os.fspath(data)
-    with explained_os_errors():
+    is_in_memory = data is not None and not isinstance(data, str | os.PathLike)
+    with explained_os_errors(), ExitStack() as stack:
         every = [*map(config.quote_typed, overrides), *config.overrides_of(settings)]
+        if resume is not None:
+            output = user_path(resume).absolute()
+            plan = Plan.to_resume(output)
+            if not is_in_memory:
+                if Path(plan.working_folder).is_dir():
+                    stack.enter_context(chdir(plan.working_folder))
+                every = config.merged(config.overrides_in(plan.command), every)
         composed = config.compose(every)
         checked = config.settings_of(composed)
         source, command = None, config.command(every)
-        if data is not None and not isinstance(data, str | os.PathLike):
+        if is_in_memory:
             source = arrays.from_memory(data, checked.data)
             command = f"flowers.train({', '.join(['arrays', *map(repr, every)])})"
         job = pipeline.Job(checked, user_path(output or composed.hydra.run.dir), command)

@@ -21,7 +21,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from flowers.errors import FlowersError, explained_os_errors
-from flowers.settings import Settings
+from flowers.settings import FitSettings, Settings
 from flowers.storage import user_path
 
 SWEEP_FLAGS = ("-m", "--multirun", "hydra.mode=MULTIRUN")
@@ -78,12 +78,17 @@ def settings_of(config: DictConfig) -> Settings:
             if dataclasses.is_dataclass(group.type):
                 schema[group.name] = OmegaConf.structured(group.type)
                 OmegaConf.set_readonly(schema[group.name], False)
+        if config.train.get("head"):
+            schema.train.head = OmegaConf.structured(FitSettings)
+            OmegaConf.set_readonly(schema.train.head, False)
         return OmegaConf.to_object(OmegaConf.merge(schema, own))  # type: ignore[return-value]
 
 
 def saved_settings(path: Path) -> Settings:
     """From a run's config.yaml."""
     saved = yaml.safe_load(path.read_text(encoding="utf-8"))
+    if head := saved["train"]["head"]:
+        saved["train"]["head"] = FitSettings(**head)
     for group in dataclasses.fields(Settings):
         if isinstance(group.type, type) and dataclasses.is_dataclass(group.type):
             saved[group.name] = group.type(**saved[group.name])
@@ -183,6 +188,9 @@ def _explanation(error: Exception) -> str:
 
 
 def _unknown(key: str) -> str:
+    if re.fullmatch(r"train\.(blocks|head)(\.\w+)?", key):
+        heads = ", ".join(f"train.head.{field.name}" for field in dataclasses.fields(FitSettings))
+        return f"Can't set {key}. Only train=finetune has train.blocks, {heads}."
     known = []
     for group in dataclasses.fields(Settings):
         inner = dataclasses.fields(group.type) if dataclasses.is_dataclass(group.type) else ()
@@ -209,9 +217,22 @@ def plain(override: str) -> str:
     return f"{key}={value[1:-1]}" if is_simple else override
 
 
+def merged(earlier: Sequence[str], later: Sequence[str]) -> list[str]:
+    """Where both have a setting, the later one counts."""
+    return list({text.partition("=")[0]: text for text in (*earlier, *later)}.values())
+
+
 def command(overrides: Sequence[str]) -> str:
     """The shell command that runs these settings again, into a new folder."""
     return shlex.join(["flowers", "train", *map(plain, _of_the_run(overrides))])
+
+
+def overrides_in(command: str) -> list[str]:
+    if not command.startswith("flowers train"):
+        raise FlowersError(
+            "That run was given its images from Python. Repeat that call, with resume=FOLDER."
+        )
+    return list(map(quote_typed, shlex.split(command)[2:]))
 
 
 def job_overrides() -> list[str]:

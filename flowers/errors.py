@@ -23,6 +23,17 @@ class UnreadableImage(FlowersError):
     """One image can't be used. A run skips it and lists it."""
 
 
+class Diverged(FlowersError):
+    """Training gave numbers that aren't finite."""
+
+
+def changed_in_mid_run(sample: str, reason: object) -> FlowersError:
+    return FlowersError(
+        f"{sample} could be read when the run began, and now can't ({reason}). "
+        "Leave the data as it is during a run."
+    )
+
+
 @contextmanager
 def explained_os_errors() -> Iterator[None]:
     """Turn a full disk, a missing permission and the like into a `FlowersError`."""

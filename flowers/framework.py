@@ -65,6 +65,11 @@ def on_device(device: str) -> AbstractContextManager[object]:
     return load_keras().device("cpu:0") if device == "cpu" else nullcontext()
 
 
+def set_precision(model: Any, policy: str) -> None:
+    for layer in model._flatten_layers():  # `layers` leaves out those inside an attention layer.
+        layer.dtype_policy = policy
+
+
 @contextmanager
 def silenced() -> Iterator[None]:
     """TensorFlow's C++ writes to the descriptor, whatever its log level."""

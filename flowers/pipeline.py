@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from flowers import console
 from flowers.audit.duplicates import find_duplicates
 from flowers.audit.suspects import find_suspects
@@ -14,14 +16,16 @@ from flowers.data.selection import require_classes, require_trainable, select
 from flowers.data.sources import open_source
 from flowers.features.cluster import cluster_engine
 from flowers.features.devices import choose_engine
-from flowers.features.extract import extract
+from flowers.features.extract import extract, with_views
 from flowers.parallel import reuse_freed_memory
 from flowers.results import folder as run_folder
 from flowers.results.dashboard import Dashboard
 from flowers.results.outcome import Outcome
 from flowers.results.run import CROSS_VALIDATION, Run
 from flowers.settings import Settings
+from flowers.training.checkpoint import Checkpoint
 from flowers.training.experiment import Experiment, Prepared
+from flowers.training.finetune import finetune
 
 
 @dataclass(frozen=True)
@@ -51,22 +55,32 @@ def prepare(settings: Settings, source: Source | None = None) -> Prepared:
     selection = select(source, features.entries, features.unreadable, settings.split)
     require_trainable(source, selection)
     duplicates = find_duplicates(selection, features.thumbnails)
-    return Prepared(origin, engine, features, selection, duplicates)
+    viewed = np.tile(selection.rows(TRAIN), settings.train.views)
+    if settings.train.views:
+        features = with_views(features, viewed, engine)
+    return Prepared(origin, engine, features, selection, duplicates, viewed)
 
 
 def train(job: Job, get_data: Callable[[Settings], Prepared] = prepare) -> Run:
     settings, is_trial = job.settings, job.role == "trial"
     run_folder.require_vacant(job.folder)
+    checkpoint = Checkpoint(job.folder, job.command, job.role, settings)
     data = get_data(settings)
+    checkpoint.require_same(data)
     experiment = Experiment(data, settings)
     run_folder.begin(job.folder, settings)
+    checkpoint.begin(data)
     with Dashboard(job.folder, settings) as dashboard:
         fitted = experiment.fit(dashboard.add_epoch)
+        if settings.train.blocks:
+            fitted = finetune(data, fitted, settings, checkpoint, dashboard.add_epoch)
         held_out = (VALIDATION,) if is_trial else (VALIDATION, TEST)
         predictions = {split: experiment.score(fitted, split) for split in held_out}
         folds = settings.split.folds
         if folds is None:
-            folds = experiment.folds_by_default() if job.role == "run" else 0
+            folds = (
+                experiment.folds_by_default() if job.role == "run" and not fitted.finetuning else 0
+            )
         if folds:
             pool = SPLITS if job.role == "run" else (TRAIN, VALIDATION)
             predictions[CROSS_VALIDATION] = experiment.cross_validate(fitted, pool, folds)
@@ -76,4 +90,5 @@ def train(job: Job, get_data: Callable[[Settings], Prepared] = prepare) -> Run:
         )
         dashboard.add_outcome(outcome)
     run_folder.finish(job.folder, outcome, dashboard.history)
+    checkpoint.remove()
     return Run(job.folder)

@@ -2,9 +2,11 @@
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, fields
 
 from flowers.errors import FlowersError
+
+_MOST_VIEWS = 100
 
 
 def _require(condition: object, setting: str, allowed: str, received: object) -> None:
@@ -84,7 +86,7 @@ class ModelSettings:
 
 
 @dataclass(frozen=True)
-class TrainSettings:
+class FitSettings:
     learning_rate: float
     epochs: int
     batch_size: int
@@ -92,12 +94,36 @@ class TrainSettings:
     weight_decay: float
 
     def __post_init__(self) -> None:
+        self._check("train.head")
+
+    def _check(self, group: str) -> None:
         rate, decay = self.learning_rate, self.weight_decay
-        _require(0 < rate < math.inf, "train.learning_rate", "above 0", rate)
-        _require(self.epochs >= 1, "train.epochs", "at least 1", self.epochs)
-        _require(self.batch_size >= 1, "train.batch_size", "at least 1", self.batch_size)
-        _require(0 <= self.dropout < 1, "train.dropout", "from 0 to below 1", self.dropout)
-        _require(0 <= decay < math.inf, "train.weight_decay", "0 or more", decay)
+        _require(0 < rate < math.inf, f"{group}.learning_rate", "above 0", rate)
+        _require(self.epochs >= 1, f"{group}.epochs", "at least 1", self.epochs)
+        _require(self.batch_size >= 1, f"{group}.batch_size", "at least 1", self.batch_size)
+        _require(0 <= self.dropout < 1, f"{group}.dropout", "from 0 to below 1", self.dropout)
+        _require(0 <= decay < math.inf, f"{group}.weight_decay", "0 or more", decay)
+
+
+@dataclass(frozen=True)
+class TrainSettings(FitSettings):
+    views: int
+    blocks: int = 0
+    """How many of the backbone's top blocks are fine-tuned."""
+    head: FitSettings | None = None
+    """For the head that fine-tuning starts from."""
+
+    def __post_init__(self) -> None:
+        self._check("train")
+        _require(0 <= self.views <= _MOST_VIEWS, "train.views", f"0 to {_MOST_VIEWS}", self.views)
+        if self.head:
+            _require(self.blocks >= 1, "train.blocks", "at least 1", self.blocks)
+        else:
+            _require(not self.blocks, "train.blocks", "used with train=finetune", self.blocks)
+
+    @property
+    def of_head(self) -> FitSettings:
+        return self.head or self
 
 
 @dataclass(frozen=True)
@@ -115,3 +141,21 @@ class Settings:
         require_choice("dataset", self.dataset, "sample", "flower_photos")
         require_choice("device", self.device, "auto", "cpu", "gpu")
         _require(0 <= self.seed < 2**31, "seed", "from 0 to 2147483647", self.seed)
+        if self.train.blocks and self.split.folds:
+            raise FlowersError(
+                "split.folds cross-validates a head, and can't go with train=finetune. "
+                "To fine-tune on several splits, use -m split.seed=0,1,2."
+            )
+
+    def flat(self) -> dict[str, object]:
+        """By name as on the command line. All runs have the same names."""
+        values = asdict(self)
+        del values["train"]["head"]
+        values["train.head"] = {
+            field.name: getattr(self.train.of_head, field.name) for field in fields(FitSettings)
+        }
+        return {
+            f"{group}.{key}".rstrip("."): value
+            for group, inner in values.items()
+            for key, value in (inner if isinstance(inner, dict) else {"": inner}).items()
+        }

@@ -62,6 +62,12 @@ def atomic(path: Path) -> Iterator[Path]:
         remove(partial)
 
 
+def remove_partials(folder: Path) -> None:
+    """What `atomic` was writing when its process was killed."""
+    for path in folder.glob(f".partial-{'[0-9a-f]' * 8}.*"):
+        remove(path)
+
+
 def require_replaceable(path: Path, force: bool) -> None:
     if os.path.lexists(path) and not force:
         raise FlowersError(f"{path} already exists. Choose another name, or add --force.")

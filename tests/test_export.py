@@ -2,9 +2,12 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 from helpers import CLASSES, ROOT, put
+from PIL import Image
 
+import flowers
 from flowers.results.formats import FORMATS
 
 OUTPUTS = {
@@ -15,9 +18,27 @@ OUTPUTS = {
 }
 
 
+@pytest.fixture(scope="module")
+def tuned_dinov2(photos, tmp_path_factory):
+    tune = ("train=finetune", "train.blocks=1", "train.epochs=1", "split.validation=0")
+    return flowers.train(photos, "model=dinov2", *tune, output=tmp_path_factory.mktemp("dinov2"))
+
+
+def test_a_fine_tuned_dinov2_predicts_as_its_keras_model_does(tuned_dinov2, photos):
+    assert tuned_dinov2.metrics["finetune"]["kept_epoch"] == 1
+    photo = np.asarray(Image.open(photos / "roses/0.jpg"))
+    (prediction,) = tuned_dinov2.predict(photo)
+    assert prediction.predicted == "roses"
+    assert prediction.confidence == pytest.approx(np.max(tuned_dinov2.model(photo[None])), abs=0.02)
+
+
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("kind", FORMATS)
-def test_each_export_works_with_its_documented_snippet(kind, run, photos, cli, capfd):
+@pytest.mark.parametrize(
+    ("trained", "kind"),
+    [("run", kind) for kind in FORMATS] + [("tuned_dinov2", "tflite"), ("tuned_dinov2", "onnx")],
+)
+def test_each_export_works_with_its_documented_snippet(kind, trained, request, photos, cli, capfd):
+    run = request.getfixturevalue(trained)
     output = cli("export", run.folder, "--to", kind, "--output", OUTPUTS[kind])
     assert output.err == f"Exporting to {kind}.\n"
     assert Path("model.labels.txt").read_text().splitlines() == CLASSES

@@ -1,4 +1,4 @@
-"""The network and the head that the timm and OpenVINO recipes share."""
+"""What the peers share."""
 
 import pickle
 from pathlib import Path
@@ -11,6 +11,26 @@ def inception(weights):
     model = timm.create_model("inception_v3", num_classes=0).eval()
     assert not model.load_state_dict(load_file(weights), strict=False).missing_keys
     return model
+
+
+def dinov2(weights):
+    import tempfile
+
+    from transformers import Dinov2Config, Dinov2Model
+
+    with tempfile.TemporaryDirectory() as folder:
+        Dinov2Config(hidden_size=384, num_attention_heads=6, image_size=518).save_pretrained(folder)
+        Path(folder, "model.safetensors").symlink_to(Path(weights).absolute())
+        return Dinov2Model.from_pretrained(folder, local_files_only=True).eval()
+
+
+def autocast():
+    """bfloat16 where the processor has it. Emulated, it is slower than float32."""
+    import torch
+
+    return torch.autocast(
+        "cpu", torch.bfloat16, enabled=torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    )
 
 
 def image_folder(photos):

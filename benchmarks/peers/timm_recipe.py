@@ -3,15 +3,13 @@
 import sys
 
 import torch
-from common import fit_and_save, image_folder, inception
+from common import autocast, fit_and_save, image_folder, inception
 
 if __name__ == "__main__":
     photos, weights, output = sys.argv[1:]
     model = inception(weights).to(memory_format=torch.channels_last)
     images = image_folder(photos)
-    # Without the instructions, bfloat16 is emulated and slower than float32.
-    has_bfloat16 = torch.ops.mkldnn._is_mkldnn_bf16_supported()
-    with torch.inference_mode(), torch.autocast("cpu", torch.bfloat16, enabled=has_bfloat16):
+    with torch.inference_mode(), autocast():
         features = [
             model(batch.to(memory_format=torch.channels_last)).float()
             for batch, _ in torch.utils.data.DataLoader(images, batch_size=8)

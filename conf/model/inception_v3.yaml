@@ -1,4 +1,4 @@
-# InceptionV3 with ImageNet weights. Time and accuracy: docs/performance.md.
+# InceptionV3 with ImageNet weights. Time and accuracy: docs/models.md.
 name: inception_v3
 weights: null  # a local copy of timm's model.safetensors, instead of the download
 precision: auto  # int8 on a CPU, mixed float16 on a GPU; or float32

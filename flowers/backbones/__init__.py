@@ -1,17 +1,23 @@
-"""Pretrained networks, one module each.
+"""Pretrained networks. Each has a module here, and a YAML file of the same name in conf/model/.
 
-A module has `SIZE`, `WIDTHS` (by `model.features`), `WEIGHTS` and `build(tensors, features)`,
-which returns a Keras model from RGB 0-255 at `SIZE` to one vector of features.
+A module has:
+
+    SIZE, TUNING_SIZE   the side of an image, and of the smaller crops that fine-tuning trains on
+    WIDTHS              the number of features, by `model.features`
+    BLOCK_INPUTS        for each block from the bottom up, the name of the layer that feeds it
+    WEIGHTS             where its weights are
+    build(tensors, features, size)   a Keras model from RGB 0-255 to one vector of features
 """
 
 import importlib
-import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import Any
 
 from flowers.backbones import weights
-from flowers.settings import ModelSettings, require_choice
+from flowers.errors import FlowersError
+from flowers.settings import ModelSettings
 
 
 @dataclass(frozen=True)
@@ -32,14 +38,20 @@ class Backbone:
     """Makes a new float32 Keras model. That is slow, and a warm engine doesn't need it."""
 
 
-def open_backbone(settings: ModelSettings) -> Backbone:
+def network_module(name: str) -> Any:
+    path = f"{__name__}.{name}"
+    module = importlib.import_module(path) if name.isidentifier() and find_spec(path) else None
+    if not hasattr(module, "WEIGHTS"):
+        raise FlowersError(f"There is no model {name}. `flowers train --help` lists them.")
+    return module
+
+
+def open_backbone(settings: ModelSettings, size: int | None = None) -> Backbone:
     """Fetch and verify the weights, without building anything yet."""
-    names = [module.name for module in pkgutil.iter_modules(__path__) if module.name != "weights"]
-    require_choice("model", settings.name, *names)
-    module = importlib.import_module(f"{__name__}.{settings.name}")
+    module = network_module(settings.name)
     path, sha256 = weights.locate(module.WEIGHTS, settings.weights)
-    width = module.WIDTHS[settings.features]
+    size, width = size or module.SIZE, module.WIDTHS[settings.features]
     return Backbone(
-        Identity(settings.name, settings.features, sha256, module.SIZE, width),
-        lambda: module.build(weights.Tensors(path), settings.features),
+        Identity(settings.name, settings.features, sha256, size, width),
+        lambda: module.build(weights.Tensors(path), settings.features, size),
     )

@@ -4,11 +4,16 @@ from typing import Any
 
 import numpy as np
 
+from flowers.backbones.layers import CHANNELS_LAST, Tensor, apply
 from flowers.backbones.weights import HubWeights, Tensors
 from flowers.framework import load_keras
 
-SIZE = 299
+SIZE, TUNING_SIZE = 299, 171
 WIDTHS = {"all_blocks": 10_048, "final_pool": 2_048}
+BLOCK_INPUTS = (
+    *("images", "Pool2", "Mixed_5b", "Mixed_5c", "Mixed_5d", "Mixed_6a"),
+    *("Mixed_6b", "Mixed_6c", "Mixed_6d", "Mixed_6e", "Mixed_7a", "Mixed_7b"),
+)
 WEIGHTS = HubWeights(
     "timm/inception_v3.tv_in1k",
     revision="393d84cc85c467d8fbc0dc81a65c04e87a32572c",
@@ -17,15 +22,11 @@ WEIGHTS = HubWeights(
 )
 _BATCH_NORM_EPSILON = 1e-3
 _ROW_3, _COLUMN_3, _ROW_7, _COLUMN_7 = (1, 3), (3, 1), (1, 7), (7, 1)
-# Stated on each layer, because ~/.keras/keras.json can change the default.
-_LAST = {"data_format": "channels_last"}
-
-Tensor = Any
 
 
-def build(tensors: Tensors, features: str) -> Any:
+def build(tensors: Tensors, features: str, size: int) -> Any:
     keras = load_keras()
-    images = keras.Input((SIZE, SIZE, 3), name="images")
+    images = keras.Input((size, size, 3), name="images")
     x = keras.layers.Rescaling(1 / 127.5, offset=-1, name="scaling")(images)
     x = _stem(_Block(tensors, ""), x)
     pools = []
@@ -44,7 +45,7 @@ def build(tensors: Tensors, features: str) -> Any:
     ):
         branches = wiring(_Block(tensors, f"{name}."), x, *widths)
         x = keras.layers.Concatenate(name=name)(branches)
-        pools.append(keras.layers.GlobalAveragePooling2D(name=f"{name}_pool", **_LAST)(x))
+        pools.append(keras.layers.GlobalAveragePooling2D(name=f"{name}_pool", **CHANNELS_LAST)(x))
     if features == "final_pool":
         return keras.Model(images, pools[-1], name="backbone")
     return keras.Model(images, keras.layers.Concatenate(name="pools")(pools), name="backbone")
@@ -70,7 +71,7 @@ class _Block:
         layer = self._layers.Conv2D(
             filters, size, stride, padding, activation="relu", **self._options(name)
         )
-        return _apply(layer, x, *self._folded(name, filters, x.shape[-1], layer.kernel_size))
+        return apply(layer, x, weights=self._folded(name, filters, x.shape[-1], layer.kernel_size))
 
     def pooled(self, x: Tensor, filters: int) -> Tensor:
         """A 3x3 average that counts its padding, then a 1x1 convolution.
@@ -85,20 +86,22 @@ class _Block:
             padding="same",
             activation="relu",
             depthwise_initializer="zeros",
+            trainable=False,
             name=f"{self._prefix}average",
-            **_LAST,
+            **CHANNELS_LAST,
         )
-        return _apply(average, _apply(narrow, x, kernel), np.full((3, 3, filters, 1), 1 / 9), bias)
+        x = apply(narrow, x, weights=[kernel])
+        return apply(average, x, weights=[np.full((3, 3, filters, 1), 1 / 9), bias])
 
     def max_pool(self, x: Tensor, name: str = "max_pool") -> Tensor:
-        return self._layers.MaxPooling2D(3, 2, name=self._prefix + name, **_LAST)(x)
+        return self._layers.MaxPooling2D(3, 2, name=self._prefix + name, **CHANNELS_LAST)(x)
 
     def _options(self, name: str) -> dict[str, str]:
-        return {"name": self._prefix + name, "kernel_initializer": "zeros", **_LAST}
+        return {"name": self._prefix + name, "kernel_initializer": "zeros", **CHANNELS_LAST}
 
     def _folded(
         self, name: str, filters: int, inputs: int, size: tuple[int, int]
-    ) -> tuple[np.ndarray, np.ndarray]:
+    ) -> list[np.ndarray]:
         name = self._prefix + name
         kernel = self._tensors.take(f"{name}.conv.weight", filters, inputs, *size)
         gamma, beta, mean, variance = (
@@ -106,13 +109,7 @@ class _Block:
             for part in ("weight", "bias", "running_mean", "running_var")
         )
         scale = gamma / np.sqrt(variance + _BATCH_NORM_EPSILON)
-        return kernel.transpose(2, 3, 1, 0) * scale, beta - mean * scale
-
-
-def _apply(layer: Any, x: Tensor, *weights: np.ndarray) -> Tensor:
-    output = layer(x)
-    layer.set_weights([np.ascontiguousarray(weight, np.float32) for weight in weights])
-    return output
+        return [kernel.transpose(2, 3, 1, 0) * scale, beta - mean * scale]
 
 
 def _stem(block: _Block, x: Tensor) -> Tensor:

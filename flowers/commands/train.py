@@ -1,12 +1,12 @@
-"""`flowers train`: one run, or a sweep."""
+"""`flowers train`: a run or a sweep, new or resumed."""
 
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 
 from omegaconf import DictConfig
 
 from flowers import config, console
+from flowers.storage import user_path
 
 _ONLY_SHOWING = ("-h", "--help", "--hydra-help", "-c", "--cfg", "-i", "--info", "-sc")
 
@@ -18,13 +18,19 @@ def run(arguments: Sequence[str]) -> None:
         config.run_with_hydra(arguments, _single_run)
         return
 
+    from flowers import api
+    from flowers.results import summary
     from flowers.sweeps import sweep
 
-    if resumed:
-        folder = Path(resumed[-1].removeprefix("resume="))
-        sweep.resume(folder, [text for text in arguments if text not in resumed])
-    else:
+    if not resumed:
         sweep.start(arguments)
+        return
+    folder = user_path(resumed[-1].removeprefix("resume=")).absolute()
+    more = [text for text in arguments if text not in resumed]
+    if sweep.holds_sweep(folder):
+        sweep.resume(folder, more)
+    else:
+        console.show(summary.describe(api.train(None, *more, resume=folder)))
 
 
 def _single_run(composed: DictConfig) -> None:

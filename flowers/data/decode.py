@@ -1,6 +1,7 @@
 """The one decoder, for training and prediction: any image, as a viewer shows it."""
 
 import io
+import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,6 +12,7 @@ import pi_heif
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from flowers.data.samples import Content
+from flowers.data.views import WHOLE, View
 from flowers.errors import UnreadableImage
 
 VERSION = 1
@@ -33,14 +35,15 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 warnings.filterwarnings("ignore", module=r"PIL\.(TiffImagePlugin|JpegImagePlugin)")
 
 
-def decode(content: Content, size: int | tuple[int, int]) -> np.ndarray:
-    """The whole picture as uint8 RGB, stretched to `size`, a side or (height, width)."""
+def decode(content: Content, size: int | tuple[int, int], view: View = WHOLE) -> np.ndarray:
+    """The picture as uint8 RGB, stretched to `size`, a side or (height, width)."""
     height, width = (size, size) if isinstance(size, int) else size
     with _opened(content) as image:
         # A large JPEG decodes faster at reduced size. Staying at twice the target keeps the
         # result within rounding of a full decode, whichever way EXIF turns it.
-        image.draft(None, (2 * max(height, width),) * 2)
-        resized = as_shown(image).resize((width, height), Image.Resampling.BILINEAR)
+        side = math.ceil(2 * max(height / view.height, width / view.width))
+        image.draft(None, (side, side))
+        resized = view.of(as_shown(image), (width, height))
         return np.asarray(resized if resized.mode == "RGB" else resized.convert("RGB"))
 
 

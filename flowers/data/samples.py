@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from flowers import console
+from flowers.data.views import WHOLE, View
 from flowers.errors import UnreadableImage
 from flowers.parallel import ordered_map
 
@@ -30,6 +31,7 @@ class Sample:
     split: str | None = None
     """The split that the data itself gives it."""
     group: str | None = None
+    view: View = WHOLE
 
     def content(self) -> Content:
         try:

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from flowers import console
+from flowers import console, storage
 from flowers.data.samples import SPLITS, TRAIN, Entry, Skipped, Source
 from flowers.data.split import divide
 from flowers.errors import FlowersError
@@ -41,6 +41,13 @@ class Selection:
         """Indices of entries, ordered by content, so that no result depends on file names."""
         rows = [index for index, split in enumerate(self.splits) if split in splits]
         return np.array(sorted(rows, key=lambda index: self.entries[index].content_hash), np.intp)
+
+    def digest(self) -> str:
+        """The same for the same images with the same labels and splits."""
+        placed = zip(self.entries, self.splits, strict=True)
+        return storage.short_hash(
+            sorted((one.content_hash, one.sample.label, str(split)) for one, split in placed)
+        )
 
     def counts(self) -> dict[str, int]:
         counts = Counter(self.splits)

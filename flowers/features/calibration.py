@@ -10,20 +10,23 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw
 
-from flowers.features.graph import Calibration, Graph
+from flowers.features.convolutions import Calibration
+from flowers.features.graph import Graph
 from flowers.features.vino import openvino, ops
 
-# Early feature maps are this large or more. They have enough positions to show each channel's own
-# peak, and need it: their weak channels carry all the detail of a low-contrast picture.
-_EARLY_MAP_SIDE = 64
+# Early feature maps have this share of the image's side, or more. They have enough positions to
+# show each channel's own peak, and need it: their weak channels carry a faint picture's detail.
+_EARLY_SHARE = 0.2
 _SMALLEST_PEAK = 0.5
 
 
 def calibrate(model: Any) -> Calibration:
     convolutions = [layer for layer in model.layers if hasattr(layer, "kernel_size")]
+    if not convolutions:
+        return Calibration({}, {})
     graph, axes = Graph(model), np.array([0, 2, 3])
-    probes = [ops.reduce_max(graph.node(layer.output), axes) for layer in convolutions]
-    probes += [ops.reduce_mean(graph.node(layer.input), axes) for layer in convolutions]
+    probes = [ops.reduce_max(graph.planes(layer.output), axes) for layer in convolutions]
+    probes += [ops.reduce_mean(graph.planes(layer.input), axes) for layer in convolutions]
     options = {"INFERENCE_PRECISION_HINT": "f32"}
     measure = openvino.Core().compile_model(graph.model(*probes), "CPU", options)
     seen = [measure(picture[None]).to_tuple() for picture in _pictures(model.input.shape[1])]
@@ -32,7 +35,7 @@ def calibrate(model: Any) -> Calibration:
     peaks, input_means = {}, {}
     for index, layer in enumerate(convolutions):
         peak = np.maximum(by_probe[index].max(axis=0), _SMALLEST_PEAK)
-        is_early = layer.output.shape[1] >= _EARLY_MAP_SIDE
+        is_early = layer.output.shape[1] >= _EARLY_SHARE * model.input.shape[1]
         peaks[layer.name] = peak if is_early else np.full_like(peak, peak.max())
         input_means[layer.name] = by_probe[len(convolutions) + index].mean(axis=0)
     # Rounding the first layer's output draws contours on smooth pictures such as X-rays.

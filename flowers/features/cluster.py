@@ -14,6 +14,7 @@ from typing import Any
 from flowers import storage
 from flowers.backbones import Backbone, open_backbone
 from flowers.data.samples import Content, Sample
+from flowers.data.views import View
 from flowers.errors import FlowersError, UnreadableImage
 from flowers.features.cpu import cpu_engine
 from flowers.features.devices import choose_engine
@@ -92,7 +93,7 @@ def cluster_engine(backbone: Backbone, model: ModelSettings, device: str, addres
 def _spread(submit: Any, size: int, in_flight: int, samples: Iterable[Sample]) -> Iterator[Row]:
     pending: deque[Any] = deque()
     for batch in batched(samples, size):
-        pending.append(submit([_read(sample) for sample in batch]))
+        pending.append(submit([(_read(sample), sample.view) for sample in batch]))
         if len(pending) > in_flight:
             yield from _result(pending.popleft())
     while pending:
@@ -135,8 +136,11 @@ def _describe(order: _Order) -> dict[str, Any]:
     return {name: getattr(engine, name) for name in ("device", "name", "precision", "version")}
 
 
-def _compute(order: _Order, contents: list[Content | UnreadableImage]) -> list[Row]:
-    samples = [Sample("", None, functools.partial(_received, content)) for content in contents]
+def _compute(order: _Order, images: list[tuple[Content | UnreadableImage, View]]) -> list[Row]:
+    samples = [
+        Sample("", None, functools.partial(_received, content), view=view)
+        for content, view in images
+    ]
     return list(compute(samples, _own_engine(order)))
 
 

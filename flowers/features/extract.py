@@ -1,6 +1,6 @@
 """From samples to features. Only what the cache lacks is decoded and computed."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -8,20 +8,22 @@ from itertools import chain
 import numpy as np
 
 from flowers import console, storage
+from flowers.data import views
 from flowers.data.decode import decode
-from flowers.data.samples import Entry, Sample, Skipped, hash_samples
-from flowers.errors import UnreadableImage
+from flowers.data.samples import Entry, Sample, Skipped, content_hash, hash_samples
+from flowers.errors import UnreadableImage, changed_in_mid_run
 from flowers.features.cache import FeatureCache, new_row, row_type
 from flowers.features.engine import Engine, Row
 from flowers.parallel import batched, ordered_map
 
 _MOST_BYTES_IN_MEMORY = 512 << 20
+_LARGEST_HALF = float(np.finfo(np.float16).max)
 
 
 @dataclass(frozen=True)
 class Features:
     entries: list[Entry]
-    """The readable images."""
+    """The readable images, then any views of them."""
     matrix: np.ndarray
     """Float16, a row for each entry. A large one is mapped from disk."""
     thumbnails: np.ndarray
@@ -32,6 +34,42 @@ class Features:
 
 def extract(samples: Sequence[Sample], engine: Engine) -> Features:
     entries, unreadable = hash_samples(samples)
+    features = _extract(entries, engine)
+    return replace(features, unreadable=unreadable + features.unreadable)
+
+
+def extract_again(entries: list[Entry], engine: Engine) -> Features:
+    """For images that were readable before, so that each keeps its row."""
+    features = _extract(entries, engine)
+    if features.unreadable:
+        raise changed_in_mid_run(features.unreadable[0].sample, features.unreadable[0].reason)
+    return features
+
+
+def with_views(features: Features, rows: np.ndarray, engine: Engine) -> Features:
+    """The features, followed by those of a view for each of these rows.
+
+    A row that comes again gets its next view. A view depends only on the image and its number.
+    """
+    seen: Counter[int] = Counter()
+    added = []
+    for row in rows:
+        entry = features.entries[row]
+        seed = f"{entry.content_hash} view {seen[row]} of version {views.VERSION}"
+        seen[row] += 1
+        sample = replace(entry.sample, view=views.View.drawn(seed))
+        added.append(Entry(sample, content_hash(seed.encode())))
+    joined = extract_again(features.entries + added, engine)
+    computed = features.computed + joined.computed
+    return replace(
+        joined,
+        unreadable=features.unreadable,
+        computed=computed,
+        cached=len(joined.entries) - computed,
+    )
+
+
+def _extract(entries: list[Entry], engine: Engine) -> Features:
     missing = defaultdict(list)
     for index, entry in enumerate(entries):
         missing[entry.content_hash].append(index)
@@ -39,8 +77,8 @@ def extract(samples: Sequence[Sample], engine: Engine) -> Features:
     cache = FeatureCache(engine)
 
     def take_from_cache() -> None:
-        for content_hash, row in cache.find(missing):
-            rows[missing.pop(content_hash)] = row
+        for key, row in cache.find(missing):
+            rows[missing.pop(key)] = row
 
     take_from_cache()
     failed: dict[int, str] = {}
@@ -58,7 +96,7 @@ def extract(samples: Sequence[Sample], engine: Engine) -> Features:
                     rows[indices] = outcome
                     computed += len(indices)
 
-    unreadable += [Skipped(entries[index].sample.name, why) for index, why in failed.items()]
+    unreadable = [Skipped(entries[index].sample.name, why) for index, why in failed.items()]
     kept = [index for index in range(len(entries)) if index not in failed]
     for place, index in enumerate(kept if failed else ()):
         rows[place] = rows[index]  # In place, since the rows may not fit in memory.
@@ -86,7 +124,7 @@ def compute(samples: Iterable[Sample], engine: Engine) -> Iterator[Row]:
 
     def prepare(sample: Sample) -> tuple[np.ndarray, np.ndarray] | UnreadableImage:
         try:
-            pixels = decode(sample.content(), identity.size)
+            pixels = decode(sample.content(), identity.size, sample.view)
         except UnreadableImage as error:
             return error.with_traceback(None)
         return pixels, new_row(pixels, identity.width)
@@ -106,7 +144,7 @@ def compute(samples: Iterable[Sample], engine: Engine) -> Iterator[Row]:
         if readable := [item for item in batch if not isinstance(item, UnreadableImage)]:
             outputs = network([pixels for pixels, _ in readable])
             for (_, row), features in zip(readable, outputs, strict=True):
-                row["features"] = features
+                row["features"] = features.clip(-_LARGEST_HALF, _LARGEST_HALF)
         return [item if isinstance(item, UnreadableImage) else item[1] for item in batch]
 
     batches = batched(chain([first], prepared), engine.batch_size)

@@ -2,7 +2,6 @@
 
 import time
 from contextlib import AbstractContextManager
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +26,7 @@ _MOST_PR_CURVES, _PR_THRESHOLDS = 50, 101
 
 
 class Dashboard(AbstractContextManager["Dashboard"]):
-    """Shows training as it goes: in TensorBoard, and as a bar on the terminal."""
+    """Shows training as it goes."""
 
     def __init__(self, folder: Path, settings: Settings) -> None:
         from tensorboard.plugins.hparams.summary_v2 import hparams_pb
@@ -36,13 +35,11 @@ class Dashboard(AbstractContextManager["Dashboard"]):
         self._folder = folder / run.TENSORBOARD
         self._folder.mkdir()
         self._file = (self._folder / f"events.out.tfevents.{int(time.time())}.flowers").open("wb")
-        self._bar = console.progress("Training", total=settings.train.epochs, unit=" epochs")
         self._write(file_version="brain.Event:2")
         name = "/".join(folder.absolute().parts[-2:])
         self._write(hparams_pb(_columns(settings), trial_id=name))
 
     def __exit__(self, *_: object) -> None:
-        self._bar.close()
         self._file.close()
 
     def add_epoch(self, epoch: Epoch) -> None:
@@ -51,7 +48,6 @@ class Dashboard(AbstractContextManager["Dashboard"]):
                 self.history.setdefault(split, []).append(score)
                 self._add(f"accuracy/{split}", epoch.number, simple_value=score.accuracy)
                 self._add(f"loss/{split}", epoch.number, simple_value=score.loss)
-        self._bar.update()
 
     def add_outcome(self, outcome: Outcome) -> None:
         step, classes = outcome.fitted.epoch, outcome.data.selection.classes
@@ -105,12 +101,10 @@ class Dashboard(AbstractContextManager["Dashboard"]):
 def _columns(settings: Settings) -> dict[str, float | str]:
     """HParams drops a column unless every run has it, with one type, and never None or a list."""
     columns: dict[str, float | str] = {}
-    for group, values in asdict(settings).items():
-        inner = values if isinstance(values, dict) else {"": values}
-        for key, value in inner.items():
-            is_number = isinstance(value, int | float) and key != "folds"  # It can be None.
-            text = "" if value is None else console.one_line(str(value))
-            columns[f"{group}.{key}".rstrip(".")] = value if is_number else text
+    for name, value in settings.flat().items():
+        is_number = isinstance(value, int | float) and name != "split.folds"  # It can be None.
+        text = "" if value is None else console.one_line(str(value))
+        columns[name] = value if is_number else text  # type: ignore[assignment]
     return columns
 
 

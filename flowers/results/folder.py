@@ -14,6 +14,7 @@ from flowers.results import model_file, report, run
 from flowers.results.dashboard import History
 from flowers.results.outcome import Outcome
 from flowers.settings import Settings
+from flowers.training import checkpoint
 
 _CONFIG_HEADING = "# The settings of this flowers run.\n"
 _OTHER_FILES = (run.CONFIG, run.MODEL, run.HEAD, run.LABELS, run.REPORT, run.TENSORBOARD)
@@ -25,7 +26,7 @@ def require_vacant(folder: Path) -> None:
     """Only what an interrupted run left behind may be overwritten."""
     config = folder / run.CONFIG
     is_ours = config.is_file() and config.read_bytes().startswith(_CONFIG_HEADING.encode())
-    for name in (run.METRICS, *(() if is_ours else (*_OTHER_FILES, *_TABLES))):
+    for name in (run.METRICS, *(() if is_ours else (*_OTHER_FILES, *checkpoint.FILES, *_TABLES))):
         if (folder / name).exists():
             raise FlowersError(
                 f"{folder} already holds {name}, which this run would overwrite. "
@@ -36,6 +37,7 @@ def require_vacant(folder: Path) -> None:
 
 def begin(folder: Path, settings: Settings) -> None:
     shutil.rmtree(folder / run.TENSORBOARD, ignore_errors=True)
+    storage.remove_partials(folder)
     dumped = yaml.safe_dump(asdict(settings), sort_keys=False, allow_unicode=True)
     storage.write_text(folder / run.CONFIG, _CONFIG_HEADING + dumped)
 
@@ -50,7 +52,7 @@ def finish(folder: Path, outcome: Outcome, history: History) -> None:
         with storage.atomic(folder / run.HEAD) as partial:
             head.save(partial)
         with storage.atomic(folder / run.MODEL) as partial:
-            model_file.save(outcome.data.engine.backbone, head, partial)
+            model_file.save(outcome.fitted.backbone, head, partial)
         storage.write_text(folder / run.REPORT, report.render(outcome, history))
     storage.write_text(folder / run.METRICS, json.dumps(outcome.metrics, indent=2) + "\n")
 

@@ -95,19 +95,23 @@ def _write_onnx(run: Run, path: Path) -> None:
     from onnx import helper
 
     function, signature = _after_resizing(run, batch=None)
-    model, _ = tf2onnx.convert.from_function(function, signature, opset=_ONNX_OPSET)
+    model, _ = tf2onnx.convert.from_function(
+        function, signature, opset=_ONNX_OPSET, custom_op_handlers={"Erfc": (_erfc, [])}
+    )
     graph, size = model.graph, run.metrics["backbone"]["size"]
     graph.initializer.append(helper.make_tensor("size", onnx.TensorProto.INT64, [2], [size, size]))
     front = [
         helper.make_node("Transpose", ["images"], ["planes"], perm=[0, 3, 1, 2]),
+        # All four sizes, since ONNX Runtime's optimiser mishandles a Resize with `axes`.
+        helper.make_node("Shape", ["planes"], ["batch_and_channels"], end=2),
+        helper.make_node("Concat", ["batch_and_channels", "size"], ["sizes"], axis=0),
         helper.make_node(
             "Resize",
-            ["planes", "", "", "size"],
+            ["planes", "", "", "sizes"],
             ["stretched"],
             mode="linear",
             antialias=1,
             exclude_outside=1,
-            axes=[2, 3],
         ),
         helper.make_node("Round", ["stretched"], ["rounded"]),
         helper.make_node("Transpose", ["rounded"], [graph.input[0].name], perm=[0, 2, 3, 1]),
@@ -117,6 +121,14 @@ def _write_onnx(run: Run, path: Path) -> None:
     shape: list[str | int] = ["batch", "height", "width", 3]
     graph.input[0].CopyFrom(helper.make_tensor_value_info("images", onnx.TensorProto.FLOAT, shape))
     path.write_bytes(model.SerializeToString())
+
+
+def _erfc(graph: Any, node: Any, *_: Any, **__: Any) -> None:
+    """TensorFlow's GELU uses this, and ONNX has only Erf."""
+    one = graph.make_const(f"{node.name}/one", np.array(1, np.float32))
+    erf = graph.make_node("Erf", node.input)
+    node.type = "Sub"
+    graph.replace_inputs(node, [one.output[0], erf.output[0]])
 
 
 def _open_onnx(path: Path) -> Classifier:

@@ -87,7 +87,8 @@ class Outcome:
             "hardware": engine.hardware,
             "engine": engine.name,
             "precision": engine.precision,
-            "backbone": asdict(engine.backbone.identity),
+            "backbone": asdict(self.fitted.backbone.identity),
+            **({"finetune": self.fitted.finetuning} if self.fitted.finetuning else {}),
             "command": self.command,
         }
 

@@ -29,20 +29,17 @@ def start(arguments: Sequence[str]) -> None:
     _sweep([text for text in arguments if not text.startswith(_FOLDER_SETTING)], folder)
 
 
+def holds_sweep(folder: Path) -> bool:
+    return (folder / _PLAN).is_file()
+
+
 def resume(folder: Path, more: Sequence[str]) -> None:
     """Run the sweep again. Finished trials answer from their records, so a seeded search retraces
     its steps and goes on as if it had never stopped."""
-    folder = user_path(folder).absolute()
-    if not (folder / _PLAN).is_file():
-        raise FlowersError(
-            f"resume: {folder} isn't a sweep's folder. A single run needs no resuming: "
-            "start it again, and it finds its features in the cache."
-        )
     plan = json.loads((folder / _PLAN).read_bytes())
     if Path(plan["working_folder"]).is_dir():
         os.chdir(plan["working_folder"])
-    given = {text.partition("=")[0]: text for text in (*plan["arguments"], *more)}
-    _sweep(list(given.values()), folder)
+    _sweep(config.merged(plan["arguments"], more), folder)
 
 
 def _sweep(arguments: list[str], folder: Path) -> None:

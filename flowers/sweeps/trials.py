@@ -51,6 +51,7 @@ class _LastPrepared:
             self.sweep,
             _data_settings(settings),
             settings.model,
+            settings.train.views,
             settings.device,
             settings.cluster,
         )
@@ -110,11 +111,7 @@ def _train(trial: Trial, settings: Settings, folder: Path) -> Trial:
             "Raise split.validation, or set split.folds."
         )
     selection, score = shared_data(settings).selection, metrics[metrics["headline"]]
-    division = sorted(
-        (entry.content_hash, entry.sample.label, str(split))
-        for entry, split in zip(selection.entries, selection.splits, strict=True)
-    )
-    contest = storage.short_hash(_data_settings(settings), division)
+    contest = storage.short_hash(_data_settings(settings), selection.digest())
     return replace(trial, accuracy=score["accuracy"], loss=score["loss"], contest=contest)
 
 

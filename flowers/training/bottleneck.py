@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from flowers.errors import FlowersError
+from flowers.errors import Diverged
 from flowers.framework import load_keras, on_device
-from flowers.settings import TrainSettings
+from flowers.settings import FitSettings
 from flowers.training.head import Examples, Head, Score
 
 FEWEST_TO_CHOOSE = 50
@@ -19,15 +19,19 @@ FEWEST_TO_CHOOSE = 50
 @dataclass(frozen=True)
 class Epoch:
     number: int
-    head: Head
     train: Score
     validation: Score | None
 
 
 @dataclass(frozen=True)
+class HeadEpoch(Epoch):
+    head: Head
+
+
+@dataclass(frozen=True)
 class Trainer:
     classes: int
-    settings: TrainSettings
+    settings: FitSettings
     seed: int
     device: str
 
@@ -36,7 +40,7 @@ class Trainer:
         train: Examples,
         validation: Examples | None = None,
         on_epoch: Callable[[Epoch], object] = lambda epoch: None,
-    ) -> Epoch:
+    ) -> HeadEpoch:
         """The epoch with the lowest validation loss, or the last if validation can't tell."""
         from flowers.training.linear_model import batches, shared_model, steps_per_epoch
 
@@ -44,19 +48,18 @@ class Trainer:
         steps = steps_per_epoch(train, self.settings.batch_size)
         validation = validation.loaded() if validation and len(validation.rows) else None
         is_choosing = validation is not None and len(validation.rows) >= FEWEST_TO_CHOOSE
-        best: list[Epoch] = []
+        best: list[HeadEpoch] = []
 
         def begin(index: int, _: object) -> None:
             model.optimizer.learning_rate = peak * (1 + math.cos(math.pi * index / epochs)) / 2
 
         def end(index: int, logs: dict[str, float]) -> None:
-            head = model.head()
+            head = model.layer.head()
             if not np.isfinite(head.bias).all():
-                raise FlowersError(
-                    "Training diverged. Lower train.learning_rate or train.weight_decay."
-                )
+                raise Diverged("The head diverged. Lower its learning_rate or weight_decay.")
             trained = Score(float(logs["accuracy"]), float(logs["loss"]))
-            epoch = Epoch(index + 1, head, trained, head.score(validation) if validation else None)
+            scored = head.score(validation) if validation else None
+            epoch = HeadEpoch(index + 1, trained, scored, head)
             on_epoch(epoch)
             if not (best and is_choosing and _loss(best[0]) < _loss(epoch)):
                 best[:] = [epoch]

@@ -7,6 +7,7 @@ import numpy as np
 
 from flowers import console
 from flowers.audit.duplicates import Duplicates
+from flowers.backbones import Backbone
 from flowers.data.folds import make_folds
 from flowers.data.samples import TEST, TRAIN, VALIDATION
 from flowers.data.selection import Selection
@@ -31,9 +32,18 @@ class Prepared:
     features: Features
     selection: Selection
     duplicates: Duplicates
+    viewed: np.ndarray
+    """For each view among the features, the row of its image."""
 
     def examples(self, rows: np.ndarray) -> Examples:
         return Examples(self.features.matrix, self.selection.labels, rows)
+
+    def augmented(self, rows: np.ndarray) -> Examples:
+        """These images and their views, which only those of the training split have."""
+        labels = self.selection.labels
+        views = len(labels) + np.flatnonzero(np.isin(self.viewed, rows))
+        every = np.concatenate([labels, labels[self.viewed]])
+        return Examples(self.features.matrix, every, np.concatenate([rows, views]))
 
     def is_clean(self, rows: np.ndarray) -> np.ndarray:
         return ~np.isin(rows, list(self.duplicates.leaked))
@@ -45,10 +55,15 @@ class Prepared:
 
 @dataclass(frozen=True)
 class Fitted:
+    backbone: Backbone
     head: Head
     """Calibrated."""
     epoch: int
     temperature: float
+    matrix: np.ndarray
+    """The backbone's features."""
+    finetuning: dict[str, object] | None = None
+    """For metrics.json."""
 
 
 @dataclass(frozen=True)
@@ -67,26 +82,33 @@ class Experiment:
     def __init__(self, data: Prepared, settings: Settings) -> None:
         self._data, self._split = data, settings.split
         classes = len(data.selection.classes)
-        self._trainer = Trainer(classes, settings.train, settings.seed, data.engine.device)
+        self._trainer = Trainer(classes, settings.train.of_head, settings.seed, data.engine.device)
 
-    def fit(self, on_epoch: Callable[[Epoch], object]) -> Fitted:
-        """No test image or label takes part."""
+    def fit(
+        self, on_epoch: Callable[[Epoch], object], fallback_temperature: float | None = None
+    ) -> Fitted:
+        """No test image or label takes part. With too little validation and no fallback, folds
+        give the temperature."""
         data, validation = self._data, self._data.clean_rows(VALIDATION)
-        train = data.examples(data.selection.rows(TRAIN))
-        best = self._trainer.fit(train, data.examples(validation), on_epoch)
+        train = data.augmented(data.selection.rows(TRAIN))
+        with console.progress("Training", total=self._trainer.settings.epochs) as bar:
+            best = self._trainer.fit(
+                train, data.examples(validation), lambda epoch: (on_epoch(epoch), bar.update())
+            )
         if len(validation) >= FEWEST_TO_CHOOSE:
-            rows, logits = validation, best.head.logits(train.matrix, validation)
+            temperature = self._temperature(validation, best.head.logits(train.matrix, validation))
         else:
-            rows, logits = self._out_of_fold((TRAIN, VALIDATION), _CALIBRATION_FOLDS)
-        learnable = np.isin(train.labels[rows], train.labels[train.rows])
-        temperature = fit_temperature(logits[learnable], train.labels[rows][learnable])
-        head = Head(best.head.kernel / temperature, best.head.bias / temperature)
-        return Fitted(head, best.number, temperature)
+            temperature = fallback_temperature or self._temperature(
+                *self._out_of_fold((TRAIN, VALIDATION), _CALIBRATION_FOLDS)
+            )
+        head = best.head.scaled(1 / temperature)
+        return Fitted(data.engine.backbone, head, best.number, temperature, train.matrix)
 
     def score(self, fitted: Fitted, split: str) -> Scored:
-        held_out = self._data.examples(self._data.selection.rows(split))
-        probabilities = fitted.head.probabilities(held_out.matrix, held_out.rows)
-        return Scored(held_out.rows, held_out.labels[held_out.rows], probabilities)
+        rows = self._data.selection.rows(split)
+        return Scored(
+            rows, self._data.selection.labels[rows], fitted.head.probabilities(fitted.matrix, rows)
+        )
 
     def folds_by_default(self) -> int:
         held_out = len(self._data.clean_rows(TEST)) or len(self._data.clean_rows(VALIDATION))
@@ -95,6 +117,11 @@ class Experiment:
     def cross_validate(self, fitted: Fitted, splits: tuple[str, ...], folds: int) -> Scored:
         rows, logits = self._out_of_fold(splits, folds)
         return Scored(rows, self._data.selection.labels[rows], softmax(logits / fitted.temperature))
+
+    def _temperature(self, rows: np.ndarray, logits: np.ndarray) -> float:
+        selection = self._data.selection
+        learnable = np.isin(selection.labels[rows], selection.labels[selection.rows(TRAIN)])
+        return fit_temperature(logits[learnable], selection.labels[rows][learnable])
 
     def _out_of_fold(self, splits: tuple[str, ...], number: int) -> tuple[np.ndarray, np.ndarray]:
         """Rows, and each one's logits from a head that never saw it."""
@@ -105,7 +132,7 @@ class Experiment:
         def predict() -> Iterator[np.ndarray]:
             yield np.empty((0, self._trainer.classes), np.float32)
             for fold in console.progress("Folds", folds):
-                head = self._trainer.fit(data.examples(pool[~np.isin(pool, fold)])).head
+                head = self._trainer.fit(data.augmented(pool[~np.isin(pool, fold)])).head
                 yield head.logits(data.features.matrix, fold)
 
         return np.concatenate([pool[:0], *folds]), np.concatenate(list(predict()))

@@ -30,6 +30,11 @@ class Score:
     accuracy: float
     loss: float
 
+    @property
+    def rank(self) -> tuple[float, float]:
+        """Higher is better: by accuracy, then loss."""
+        return self.accuracy, -self.loss
+
     @classmethod
     def of(cls, probabilities: np.ndarray, labels: np.ndarray) -> "Score":
         of_truth = np.maximum(probabilities[np.arange(len(labels)), labels], 1e-12)
@@ -44,11 +49,14 @@ class Head:
 
     def logits(self, matrix: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
         rows = np.arange(len(matrix)) if rows is None else rows
-        blocks = [block @ self.kernel + self.bias for block in in_blocks(matrix, rows)]
+        blocks = [block @ self.kernel + self.bias for block in _in_blocks(matrix, rows)]
         return np.concatenate(blocks) if blocks else np.empty((0, len(self.bias)), np.float32)
 
     def probabilities(self, matrix: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
         return softmax(self.logits(matrix, rows))
+
+    def scaled(self, factor: float) -> "Head":
+        return Head(self.kernel * factor, self.bias * factor)
 
     def score(self, examples: Examples) -> Score:
         probabilities = self.probabilities(examples.matrix, examples.rows)
@@ -68,7 +76,7 @@ def softmax(logits: np.ndarray) -> np.ndarray:
     return exponentials / exponentials.sum(axis=1, keepdims=True)
 
 
-def in_blocks(matrix: np.ndarray, rows: np.ndarray) -> Iterator[np.ndarray]:
+def _in_blocks(matrix: np.ndarray, rows: np.ndarray) -> Iterator[np.ndarray]:
     """The rows as float32, a few at a time, since all of them may not fit in memory."""
     for start in range(0, len(rows), _ROWS_AT_ONCE):
         yield matrix[rows[start : start + _ROWS_AT_ONCE]].astype(np.float32, copy=False)

@@ -12,30 +12,19 @@ from typing import Any
 import numpy as np
 
 from flowers.framework import load_keras, load_tensorflow
-from flowers.settings import TrainSettings
-from flowers.training.head import Examples, Head, in_blocks
+from flowers.settings import FitSettings
+from flowers.training.head import Examples
+from flowers.training.head_layer import HeadLayer
 
 keras = load_keras()
-ops = keras.ops
 
-_LABEL_SMOOTHING = 0.1
-_VARIANCE_FLOOR = 0.05
-"""As a share of the mean variance. It keeps near-constant features from being blown up."""
-_STEPS_A_CALL = 8
+_STEPS_A_CALL, _FEWEST_CALLS = 8, 2
 
 
 class LinearModel(keras.Model):  # type: ignore[name-defined]
-    """Standardise, drop out, and apply one dense layer."""
-
     def __init__(self, width: int, classes: int) -> None:
         super().__init__()
-        self.kernel = self.add_weight((classes, width), "zeros")
-        self.bias = self.add_weight((classes,), "zeros")
-        self.mean, self.scale, self.prior, self.dropout = (
-            self.add_weight(shape, "zeros", trainable=False)
-            for shape in ((width,), (width,), (classes,), ())
-        )
-        self.randomness = keras.random.SeedGenerator(0)
+        self.layer = HeadLayer(width, classes)
         self.built = True
         # XLA would take longer to compile so small a model than to run it.
         self.compile(
@@ -47,41 +36,16 @@ class LinearModel(keras.Model):  # type: ignore[name-defined]
         self.optimizer.build(self.trainable_variables)
 
     def call(self, features: Any) -> Any:
-        # One dropout mask for a whole batch regularises as well as one for each image, and
-        # drawing those would be most of the work.
-        noise = keras.random.uniform(self.scale.shape, seed=self.randomness)
-        kept = ops.cast(noise >= self.dropout, "float32") / (1 - self.dropout)
-        # Standardising the kernel instead of the batch touches far fewer numbers.
-        kernel = self.kernel * (self.scale * kept)
-        bias = self.bias - ops.sum(kernel * self.mean, axis=1)
-        logits = ops.einsum("bw,cw->bc", ops.cast(features, "float32"), kernel) + bias
-        # The class frequencies explain what they can during training and are left out of the
-        # head, so a rare class starts level with a common one (Menon et al., 2021).
-        return logits + ops.log(self.prior + 1e-9)
+        return self.layer(features)
 
     def compute_loss(self, x: Any, y: Any, y_pred: Any, *_: Any, **__: Any) -> Any:
-        # Smoothing towards equal shares instead would make rare classes win by default.
-        truth = ops.one_hot(y, self.prior.shape[0])
-        targets = (1 - _LABEL_SMOOTHING) * truth + _LABEL_SMOOTHING * self.prior
-        return -ops.mean(ops.sum(targets * ops.log_softmax(y_pred), axis=1))
+        return self.layer.smoothed_loss(y, y_pred)
 
-    def restart(self, train: Examples, settings: TrainSettings, seed: int) -> None:
-        for variable in (*self.trainable_variables, *self.optimizer.variables):
+    def restart(self, train: Examples, settings: FitSettings, seed: int) -> None:
+        for variable in self.optimizer.variables:
             variable.assign(np.zeros(variable.shape, variable.dtype))
-        mean, variance = _moments(in_blocks(train.matrix, train.rows))
-        counts = np.bincount(train.labels[train.rows], minlength=self.prior.shape[0])
-        self.mean.assign(mean)
-        self.scale.assign(1 / np.sqrt(variance + _VARIANCE_FLOOR * variance.mean() + 1e-8))
-        self.prior.assign((counts / counts.sum()).astype(np.float32))
-        self.dropout.assign(settings.dropout)
         self.optimizer.weight_decay.assign(settings.weight_decay)
-        self.randomness.state.assign(np.array([seed, 0], self.randomness.state.dtype))
-
-    def head(self) -> Head:
-        """With the standardisation folded in."""
-        kernel = np.ascontiguousarray((self.kernel.numpy() * self.scale.numpy()).T)
-        bias = self.bias.numpy() - self.mean.numpy() @ kernel
-        return Head(kernel, np.where(self.prior.numpy() > 0, bias, np.float32(-1e4)))
+        self.layer.restart(train, settings.dropout, seed)
 
 
 class _AdamW(keras.optimizers.AdamW):  # type: ignore[name-defined]
@@ -92,8 +56,9 @@ class _AdamW(keras.optimizers.AdamW):  # type: ignore[name-defined]
 
 
 def steps_per_epoch(train: Examples, batch_size: int) -> int:
-    """Whole calls of the traced function. That also gives a tiny data set enough steps."""
-    return _STEPS_A_CALL * math.ceil(len(train.rows) / (batch_size * _STEPS_A_CALL))
+    """Whole calls of the traced function, and enough of them for a tiny data set to learn."""
+    calls = math.ceil(len(train.rows) / (batch_size * _STEPS_A_CALL))
+    return _STEPS_A_CALL * max(calls, _FEWEST_CALLS)
 
 
 def batches(train: Examples, steps: int, seed: int) -> Any:
@@ -129,13 +94,3 @@ def _batches(train: Examples, steps: int, seed: int) -> Iterator[tuple[np.ndarra
 @functools.lru_cache(maxsize=1)
 def shared_model(width: int, classes: int, device: str) -> LinearModel:
     return LinearModel(width, classes)
-
-
-def _moments(blocks: Iterator[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    number, total, squares = 0, np.float64(0), np.float64(0)
-    for block in blocks:
-        number += len(block)
-        total = total + block.sum(axis=0, dtype=np.float64)
-        squares = squares + np.square(block, out=block).sum(axis=0, dtype=np.float64)
-    mean = total / number
-    return np.float32(mean), np.float32(np.maximum(squares / number - mean**2, 0))  # type: ignore[return-value]

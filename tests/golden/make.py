@@ -1,25 +1,34 @@
-"""Rewrites the golden output with timm, in the peers' environment: make.py MODEL.safetensors"""
+"""Rewrites a golden output with the peers' libraries, in their environment: MODEL WEIGHTS"""
 
 import sys
 from pathlib import Path
 
 import numpy as np
 
-FILE = Path(__file__).with_name("inception_v3_final_pool.npy")
+
+def path(model):
+    return Path(__file__).with_name(f"{model}_final_pool.npy")
 
 
-def picture():
-    y, x, channel = np.mgrid[:299, :299, :3]
+def picture(size):
+    y, x, channel = np.mgrid[:size, :size, :3]
     waves = np.sin(x / (7 + 5 * channel)) * np.cos(y / 11 + x * y / 4000)
     return (127.5 + 100 * waves + (x * 7 + y * 13) % 23).astype(np.uint8)
 
 
 if __name__ == "__main__":
-    import timm
     import torch
-    from safetensors.torch import load_file
+    from torchvision.transforms.functional import normalize, to_tensor
 
-    model = timm.create_model("inception_v3", num_classes=0).eval()
-    assert not model.load_state_dict(load_file(sys.argv[1]), strict=False).missing_keys
+    sys.path.append(str(Path(__file__).parents[2] / "benchmarks" / "peers"))
+    from common import dinov2, inception
+
+    model, weights = sys.argv[1:]
     with torch.no_grad():
-        np.save(FILE, model(torch.tensor(picture()).permute(2, 0, 1)[None] / 127.5 - 1)[0].numpy())
+        if model == "dinov2":
+            image = normalize(to_tensor(picture(224)), (0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+            (tokens,) = dinov2(weights)(image[None]).last_hidden_state
+            features = torch.cat([tokens[0], tokens[1:].mean(dim=0)])
+        else:
+            (features,) = inception(weights)(normalize(to_tensor(picture(299)), 0.5, 0.5)[None])
+    np.save(path(model), features.numpy())

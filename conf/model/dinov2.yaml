@@ -1,0 +1,5 @@
+# DINOv2-small, the more accurate choice. Time and accuracy: docs/models.md.
+name: dinov2
+weights: null  # a local copy of facebook/dinov2-small's model.safetensors, instead of the download
+precision: auto  # int8 on a CPU, mixed float16 on a GPU; or float32
+features: final_pool  # the class token and the mean patch token; or all_blocks, those of all 12

@@ -1,0 +1,118 @@
+"""DINOv2-small (Oquab et al., 2023), a vision transformer.
+
+It is made only of Keras's own layers, so that a saved model opens without flowers. For that, the
+colour normalisation, class token, positions and layer scales are folded into neighbouring weights.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from flowers.backbones.layers import CHANNELS_LAST, Tensor, apply
+from flowers.backbones.weights import HubWeights, Tensors
+from flowers.framework import load_keras
+
+_DEPTH, _WIDTH, _HEADS, _PATCH, _STORED_GRID = 12, 384, 6, 14, 37
+_MEAN, _DEVIATION = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
+_NO_DRAW = {"kernel_initializer": "zeros"}
+
+SIZE, TUNING_SIZE = 224, 168
+WIDTHS = {"all_blocks": _DEPTH * 2 * _WIDTH, "final_pool": 2 * _WIDTH}
+BLOCK_INPUTS = ("embedding", *(f"block{index}" for index in range(_DEPTH - 1)))
+WEIGHTS = HubWeights(
+    "facebook/dinov2-small",
+    revision="ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    sha256="ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
+    size=88_249_960,
+)
+
+
+def build(tensors: Tensors, features: str, size: int) -> Any:
+    keras = load_keras()
+    images = keras.Input((size, size, 3), name="images")
+    x, pools = _embed(tensors, images), []
+    for index in range(_DEPTH):
+        x = _block(tensors, x, f"encoder.layer.{index}", f"block{index}")
+        if features == "all_blocks" or index == _DEPTH - 1:
+            pools += _pools(tensors, x, f"block{index}")
+    return keras.Model(images, keras.layers.Concatenate(name="pools")(pools), name="backbone")
+
+
+def _embed(tensors: Tensors, images: Tensor) -> Tensor:
+    """A token for each patch, after a blank one that the bias turns into the class token."""
+    layers, grid = load_keras().layers, images.shape[1] // _PATCH
+    x = layers.Rescaling(1 / 127.5, offset=-1, name="scaling")(images)
+    x = layers.Reshape((grid, _PATCH, grid, 3 * _PATCH), name="strips")(x)
+    x = layers.Permute((1, 3, 2, 4), name="squares")(x)
+    x = layers.Reshape((grid * grid, -1), name="patches")(x)
+    x = layers.ZeroPadding1D((1, 0), name="blank", **CHANNELS_LAST)(x)
+
+    name = "embeddings.patch_embeddings.projection"
+    kernel = tensors.take(f"{name}.weight", _WIDTH, 3, _PATCH, _PATCH).transpose(2, 3, 1, 0)
+    kernel = kernel / _DEVIATION[:, None]
+    bias = tensors.take(f"{name}.bias", _WIDTH) + np.einsum("yxcw,c->w", kernel, 0.5 - _MEAN)
+    (positions,) = tensors.take("embeddings.position_embeddings", 1, 1 + _STORED_GRID**2, _WIDTH)
+    (token,) = tensors.take("embeddings.cls_token", 1, 1, _WIDTH)
+    resize, stored = _bicubic(_STORED_GRID, grid), positions[1:].reshape(_STORED_GRID, -1, _WIDTH)
+    of_patches = np.einsum("ya,xb,abw->yxw", resize, resize, stored, optimize=True)
+    biases = np.concatenate([positions[:1] + token, of_patches.reshape(-1, _WIDTH) + bias])
+    # Never trained, since its bias holds for one size of image.
+    layer = layers.EinsumDense(
+        "btp,pw->btw", biases.shape, bias_axes="tw", trainable=False, name="embedding", **_NO_DRAW
+    )
+    return apply(layer, x, weights=[kernel.reshape(-1, _WIDTH) / 2, biases])
+
+
+def _bicubic(old: int, new: int) -> np.ndarray:
+    """The matrix of the resize that DINOv2 gives its positions: a = -0.75, and edges repeat."""
+    centres = (np.arange(new)[:, None] + 0.5) * old / new - 0.5
+    taps = np.floor(centres).astype(int) + np.arange(-1, 3)
+    gap = np.abs(centres - taps)
+    near, far = (1.25 * gap - 2.25) * gap**2 + 1, -0.75 * (gap - 1) * (gap - 2) ** 2
+    chosen = np.eye(old)[taps.clip(0, old - 1)]
+    return np.einsum("nt,nto->no", np.where(gap <= 1, near, far), chosen)
+
+
+def _block(tensors: Tensors, x: Tensor, stored: str, name: str) -> Tensor:
+    layers, by_head = load_keras().layers, (_HEADS, _WIDTH // _HEADS)
+
+    def linear(part: str, inputs: int, outputs: int, scale: str = "") -> list[np.ndarray]:
+        factor = tensors.take(f"{stored}.{scale}.lambda1", outputs) if scale else 1
+        kernel = tensors.take(f"{stored}.{part}.weight", outputs, inputs).T
+        return [kernel * factor, tensors.take(f"{stored}.{part}.bias", outputs) * factor]
+
+    weights = [
+        weight.reshape(*weight.shape[:-1], *by_head)
+        for part in ("query", "key", "value")
+        for weight in linear(f"attention.attention.{part}", _WIDTH, _WIDTH)
+    ]
+    kernel, bias = linear("attention.output.dense", _WIDTH, _WIDTH, "layer_scale1")
+    attention = layers.MultiHeadAttention(*by_head, name=f"{name}.attention", **_NO_DRAW)
+    y = _normalise(tensors, x, f"{stored}.norm1", f"{name}.norm1")
+    y = apply(attention, y, y, weights=[*weights, kernel.reshape(*by_head, _WIDTH), bias])
+    x = layers.Add(name=f"{name}.attended")([x, y])
+
+    widen = layers.Dense(4 * _WIDTH, "gelu", name=f"{name}.widen", **_NO_DRAW)
+    narrow = layers.Dense(_WIDTH, name=f"{name}.narrow", **_NO_DRAW)
+    y = _normalise(tensors, x, f"{stored}.norm2", f"{name}.norm2")
+    y = apply(widen, y, weights=linear("mlp.fc1", _WIDTH, 4 * _WIDTH))
+    y = apply(narrow, y, weights=linear("mlp.fc2", 4 * _WIDTH, _WIDTH, "layer_scale2"))
+    return layers.Add(name=name)([x, y])
+
+
+def _normalise(tensors: Tensors, x: Tensor, stored: str, name: str) -> Tensor:
+    weights = [tensors.take(f"{stored}.{part}", _WIDTH) for part in ("weight", "bias")]
+    layer = load_keras().layers.LayerNormalization(epsilon=1e-6, name=name)
+    return apply(layer, x, weights=weights)
+
+
+def _pools(tensors: Tensors, x: Tensor, name: str) -> list[Tensor]:
+    """The class token, and the mean of the patches' tokens."""
+    layers = load_keras().layers
+    x = _normalise(tensors, x, "layernorm", f"{name}.norm")
+    return [
+        layers.GlobalAveragePooling1D(name=f"{name}.{part}_pool", **CHANNELS_LAST)(
+            layers.Cropping1D(cropping, name=f"{name}.{part}")(x)
+        )
+        for part, cropping in (("class", (0, x.shape[1] - 1)), ("patches", (1, 0)))
+    ]

@@ -1,0 +1,52 @@
+"""Batches of one shape, so that a model compiles once. They shrink to fit a GPU's memory."""
+
+import re
+from collections.abc import Callable
+from contextlib import nullcontext
+
+import numpy as np
+
+from flowers import console
+from flowers.errors import FlowersError
+from flowers.framework import silenced
+from flowers.parallel import batched
+
+_OUT_OF_MEMORY = re.compile(r"resource_?exhausted|out of memory", re.IGNORECASE)
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """Each backend has its own kind of error for that."""
+    return bool(_OUT_OF_MEMORY.search(f"{type(error).__name__} {error}"))
+
+
+class FixedBatches:
+    def __init__(
+        self, predict: Callable[[np.ndarray], np.ndarray], size: int, replicas: int = 1
+    ) -> None:
+        """`size` is for each replica."""
+        self._predict, self._size, self._replicas = predict, size, replicas
+        self._batch: np.ndarray | None = None
+
+    def __call__(self, images: list[np.ndarray]) -> np.ndarray:
+        while True:
+            try:
+                parts = batched(images, self._size * self._replicas)
+                return np.concatenate(list(map(self._run, parts)))
+            except Exception as error:
+                if not is_out_of_memory(error):
+                    raise
+                if self._size == 1:
+                    raise FlowersError(
+                        "The GPU has too little free memory for one image. Stop other programs "
+                        "on it, or use device=cpu."
+                    ) from error
+            self._size, self._batch = self._size // 2, None
+            console.say(f"The GPU is out of memory. Going on with batches of {self._size}.")
+
+    def _run(self, images: list[np.ndarray]) -> np.ndarray:
+        compiling = silenced() if self._batch is None else nullcontext()
+        if self._batch is None:
+            self._batch = np.zeros((self._size * self._replicas, *images[0].shape), images[0].dtype)
+        np.stack(images, out=self._batch[: len(images)])
+        with compiling:
+            return self._predict(self._batch)[: len(images)].astype(np.float32)

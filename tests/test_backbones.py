@@ -1,0 +1,112 @@
+"""The contract of a backbone. Every model in conf/model/ must pass it."""
+
+import numpy as np
+import pytest
+from golden import make
+from helpers import ROOT, cosines, noise, put, settings, source
+from PIL import Image, ImageDraw
+from safetensors.numpy import load_file, save_file
+
+from flowers import FlowersError
+from flowers.backbones import network_module, open_backbone, weights
+from flowers.backbones.cut import Cut
+from flowers.data.decode import decode
+from flowers.features import gpu
+from flowers.features.cpu import cpu_engine
+
+MODELS = sorted(path.stem for path in (ROOT / "conf/model").glob("*.yaml"))
+
+
+@pytest.fixture(scope="module", params=MODELS)
+def name(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def backbone(name):
+    return open_backbone(settings(f"model={name}").model)
+
+
+@pytest.fixture(scope="module")
+def model(backbone):
+    return backbone.build()
+
+
+@pytest.fixture(scope="module")
+def pictures(photos, backbone):
+    sketch = Image.new("RGB", (299, 299), "white")
+    ImageDraw.Draw(sketch).text((10, 90), "Line art\n0123", "black", font_size=60)
+    drawn = [sample.content() for sample in source(photos).samples[::18]]
+    faint = 100 + noise(0, (14, 14, 1)) // 6
+    contents = [*drawn, np.asarray(sketch), faint, noise(1, (299, 299, 3))]
+    return [decode(content, backbone.identity.size) for content in contents]
+
+
+@pytest.mark.parametrize("features", ["final_pool", "all_blocks"])
+def test_the_last_features_match_the_reference_library(name, features):
+    backbone = open_backbone(settings(f"model={name}", f"model.features={features}").model)
+    golden, identity = np.load(make.path(name)), backbone.identity
+    (found,) = np.asarray(backbone.build()(np.float32([make.picture(identity.size)])))
+    assert found.shape == (identity.width,)
+    assert np.linalg.norm(found[-len(golden) :] - golden) < 1e-4 * np.linalg.norm(golden)
+
+
+def test_it_has_only_keras_layers_and_none_keeps_statistics(model, pictures):
+    assert all(type(layer).__module__.startswith("keras.") for layer in model.layers)
+    before, batch = model.get_weights(), np.float32(pictures[:2])
+    np.testing.assert_allclose(model(batch, training=True)[0], model(batch[:1])[0], atol=1e-4)
+    assert all(map(np.array_equal, before, model.get_weights()))
+
+
+def test_its_two_parts_make_the_whole_at_any_block(name):
+    module = network_module(name)
+    model = open_backbone(settings(f"model={name}").model, module.TUNING_SIZE).build()
+    cuts = [Cut(model, last_frozen) for last_frozen in module.BLOCK_INPUTS]
+    sizes = [sum(layer.count_params() for layer in cut.upper_layers) for cut in cuts]
+    assert sizes == sorted(set(sizes), reverse=True)
+    assert set(cuts[0].upper_layers) >= {one for one in model.layers if one.trainable_weights}
+    image = np.float32([make.picture(module.TUNING_SIZE)])
+    np.testing.assert_allclose(cuts[-3].upper()(cuts[-3].lower()(image)), model(image), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("make_engine", "least"),
+    [
+        (lambda backbone: cpu_engine(backbone, "auto"), 0.99),
+        (lambda backbone: cpu_engine(backbone, "float32"), 0.99999),
+        (lambda backbone: gpu.gpu_engine(backbone, "auto", "the CPU"), 0.999),
+    ],
+    ids=["int8", "float32", "gpu code"],
+)
+def test_engines_agree_with_float32_whatever_the_batch(
+    backbone, model, pictures, make_engine, least, monkeypatch
+):
+    monkeypatch.setattr(gpu, "_BATCH_SIZE", len(pictures))
+    network = make_engine(backbone).start()
+    features = network(pictures)
+    assert cosines(features, model(np.float32(pictures))).min() > least
+    assert np.array_equal(network(pictures[2:3])[0], features[2])
+
+
+def test_int8_holds_on_real_photos_and_x_rays(shared, name, backbone, model):
+    network, size = cpu_engine(backbone, "auto").start(), backbone.identity.size
+    on_photos = 0.997 if name == "inception_v3" else 0.99
+    for path, least in (("flower_photos", on_photos), ("npy/pneumoniamnist.npz", 0.99)):
+        images = [decode(sample.content(), size) for sample in source(shared / path).samples[::300]]
+        assert cosines(network(images), model(np.float32(images))).min() > least
+
+
+def test_wrong_weights_are_refused(name):
+    stored = load_file(weights.locate(network_module(name).WEIGHTS, None)[0])
+    save_file(dict.fromkeys(stored, np.zeros(3, np.float32)), "shape.safetensors")
+    save_file({"other": np.zeros(3)}, "other.safetensors")
+    put("text.safetensors", "not weights")
+    for file, error in (
+        ("shape", "has shape"),
+        ("other", "has no tensor"),
+        ("text", "isn't a safetensors"),
+        ("no", "no file"),
+    ):
+        chosen = settings(f"model={name}", f"model.weights={file}.safetensors").model
+        with pytest.raises(FlowersError, match=error):
+            open_backbone(chosen).build()

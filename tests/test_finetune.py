@@ -1,0 +1,110 @@
+import shutil
+import subprocess
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import FLOWERS, metrics, put, rows, settings
+
+import flowers
+from flowers.backbones import inception_v3, open_backbone
+from flowers.training import tuner
+
+TUNE = ("train=finetune", "train.blocks=1", "train.epochs=2", "split.validation=0")
+
+
+@pytest.fixture(scope="module")
+def tuned(photos, tmp_path_factory):
+    return flowers.train(photos, *TUNE, output=tmp_path_factory.mktemp("tuned"))
+
+
+def changed_layers(run, *overrides):
+    pretrained = open_backbone(settings(*overrides).model).build()
+    return {
+        layer.name
+        for layer in run.model.get_layer("backbone").layers
+        if not all(
+            map(np.array_equal, layer.get_weights(), pretrained.get_layer(layer.name).get_weights())
+        )
+    }
+
+
+def test_only_the_top_blocks_change_and_predictions_use_them(tuned, run, photos):
+    found = tuned.metrics
+    assert found["finetune"]["kept_epoch"] == 2 and found["headline"] == "test"
+    assert found["backbone"]["weights_sha256"] != run.metrics["backbone"]["weights_sha256"]
+    changed = changed_layers(tuned)
+    assert len(changed) == 9 and all(name.startswith("Mixed_7c.branch") for name in changed)
+    assert not list(tuned.folder.glob("checkpoint*"))
+    for row in rows(tuned.folder / "predictions.csv"):
+        (prediction,) = tuned.predict(photos / row["sample"])
+        assert prediction.predicted == row["predicted"]
+        assert prediction.confidence == pytest.approx(float(row["confidence"]), abs=1e-4)
+
+
+def test_a_killed_run_resumes_to_the_same_model_and_refuses_changes(
+    tuned, photos, cli, monkeypatch
+):
+    data, folder = shutil.copytree(photos, Path("own")).absolute(), Path("run").absolute()
+    with Path("log").open("w") as log:
+        command = [*FLOWERS, "train", "data.path=own", *TUNE, "hydra.run.dir=run"]
+        running = subprocess.Popen(command, stderr=log)
+    while running.poll() is None and not (folder / "checkpoint.npz").exists():
+        time.sleep(0.02)
+    running.kill()
+    assert running.wait() and f"resume={folder}" in Path("log").read_text()
+    kept = {path: path.read_bytes() for path in folder.rglob("[!.]*.*")}
+
+    monkeypatch.chdir(photos)
+    error = cli("train", f"resume={folder}", "train.epochs=3", fails=True).err
+    assert "train.epochs was 2 and is now 3" in error
+    assert "Can't continue" in cli("train", f"hydra.run.dir={folder}", fails=True).err
+    (data / "daisy/0.jpg").rename(data / "roses/moved.jpg")
+    assert "have changed" in cli("train", f"resume={folder}", fails=True).err
+    (data / "roses/moved.jpg").rename(data / "daisy/0.jpg")
+    assert {path: path.read_bytes() for path in kept} == kept
+
+    said = cli("train", f"resume={folder}").err
+    assert "1 of 2 epochs done" in said and "Expected time" in said
+    for key in ("backbone", "test", "finetune"):
+        assert metrics(folder)[key] == tuned.metrics[key]
+    assert not list(folder.glob(".partial*"))
+    assert "no unfinished" in cli("train", f"resume={folder}", fails=True).err
+
+
+@pytest.mark.parametrize("rate", [1.0, 1e30])
+def test_it_never_ends_worse_than_its_start(rate, run, photos):
+    ruined = flowers.train(
+        photos, "train=finetune", train={"blocks": 1, "epochs": 1, "learning_rate": rate}
+    )
+    assert ruined.metrics["finetune"]["kept_epoch"] == 0
+    assert [ruined.metrics[key] for key in ("validation", "test", "backbone")] == [
+        run.metrics[key] for key in ("validation", "test", "backbone")
+    ]
+
+
+def test_the_whole_network_in_bfloat16(photos, monkeypatch, tmp_path):
+    shutil.copytree(photos, "own", ignore=shutil.ignore_patterns("[1-9]*.jpg"))
+    monkeypatch.setattr(tuner, "_PROCESSOR", put(tmp_path / "cpuinfo", "flags: avx512_bf16"))
+    monkeypatch.setattr(inception_v3, "TUNING_SIZE", 75)
+    whole = flowers.train("own", "train=finetune", train={"blocks": 99, "epochs": 1})
+    assert whole.metrics["finetune"]["precision"] == "mixed_bfloat16"
+    assert {"Conv2d_1a_3x3", "Mixed_7c.branch1x1"} <= changed_layers(whole)
+    assert {layer.dtype_policy.name for layer in whole.model.layers} == {"float32"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["train.blocks=3"], "Only train=finetune"),
+        (["train=finetune", "train.blocks=0"], "at least 1"),
+        (["train=finetune", "train.head.dropout=2"], "train.head.dropout must be"),
+        (["train=finetune", "split.folds=5"], "split.seed=0,1,2"),
+        (["train.views=-1"], "train.views must be"),
+        (["resume=nowhere"], "no unfinished"),
+    ],
+)
+def test_a_mistake_gets_one_message(cli, arguments, message):
+    error = cli("train", *arguments, fails=True).err
+    assert message in error and error.count("\n") == 1

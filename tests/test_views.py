@@ -1,0 +1,46 @@
+import shutil
+
+import numpy as np
+from helpers import encode, noise, prepare
+from hypothesis import given
+from hypothesis import strategies as st
+
+import flowers
+from flowers.data.decode import decode
+from flowers.data.views import View
+from flowers.training.bottleneck import Trainer
+
+
+@given(st.text(), st.integers(1, 40), st.integers(1, 40), st.sampled_from([1, 3, 4]))
+def test_any_picture_has_any_view_and_a_seed_repeats_it(seed, height, width, channels):
+    pixels = noise(0, (height, width, channels))
+    seen = decode(pixels, 16, View.drawn(seed))
+    assert seen.shape == (16, 16, 3) and np.array_equal(seen, decode(pixels, 16, View.drawn(seed)))
+
+
+def test_a_view_crops_mirrors_and_brightens():
+    pixels = noise(0, (16, 16, 3))
+    seen = decode(encode(pixels), 8, View(0.5, 0, 0.5, 0.5, is_mirrored=True, brightness=2))
+    assert np.array_equal(seen, np.minimum(255, 2 * np.int32(pixels[:8, :7:-1])))
+
+
+def test_views_are_cached_and_never_of_held_out_images(photos, cold_cache, monkeypatch):
+    shutil.copytree(photos, "own", ignore=shutil.ignore_patterns("[5-9].jpg", "1?.jpg"))
+    split = ("split.validation=0.2", "split.test=0.2")
+    plain = prepare("data.path=own", *split)
+    train = plain.selection.rows("train")
+    assert prepare("data.path=own", *split, "train.views=1").features.computed == len(train) == 9
+    data = prepare("data.path=own", *split, "train.views=2")
+    assert (data.features.computed, data.features.cached) == (9, 24)
+    assert sorted(data.viewed) == sorted([*train, *train])
+    assert np.array_equal(data.features.matrix[:15], plain.features.matrix)
+    assert len(np.unique(data.features.matrix, axis=0)) == 33
+
+    fit, fitted = Trainer.fit, []
+    monkeypatch.setattr(Trainer, "fit", lambda *given: (fitted.append(given[1]), fit(*given))[1])
+    run = flowers.train("own", *split, "train.views=2", "split.folds=2")
+    assert run.metrics["counts"]["train"] == 9 and len(fitted[0].rows) == 27
+    origin = np.concatenate([np.arange(15), data.viewed])
+    for examples in fitted:  # No fold trains on a view of an image that it holds out.
+        assert set(origin[examples.rows]) <= set(examples.rows)
+        assert np.array_equal(examples.labels, data.selection.labels[origin])
