@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from flowers.errors import explained_os_errors
+from flowers.errors import FlowersError, explained_os_errors
 from flowers.parallel import reuse_freed_memory
 from flowers.results.run import Run
 from flowers.storage import user_path
@@ -43,6 +43,8 @@ def train(
     with explained_os_errors(), ExitStack() as stack:
         every = [*map(config.quote_typed, overrides), *config.overrides_of(settings)]
         if resume is not None:
+            if output is not None and user_path(output).resolve() != user_path(resume).resolve():
+                raise FlowersError("A resumed run stays in its folder. Leave output out.")
             output = user_path(resume).absolute()
             plan = Plan.to_resume(output)
             if not is_in_memory:

@@ -23,6 +23,10 @@ class UnreadableImage(FlowersError):
     """One image can't be used. A run skips it and lists it."""
 
 
+class CantContinue(FlowersError):
+    """An interrupted run was asked to go on differently. It is left as it was."""
+
+
 class Diverged(FlowersError):
     """Training gave numbers that aren't finite."""
 

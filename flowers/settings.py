@@ -144,7 +144,7 @@ class Settings:
         if self.train.blocks and self.split.folds:
             raise FlowersError(
                 "split.folds cross-validates a head, and can't go with train=finetune. "
-                "To fine-tune on several splits, use -m split.seed=0,1,2."
+                "For a steadier score, run once with each of several split.seed."
             )
 
     def flat(self) -> dict[str, object]:

@@ -138,7 +138,7 @@ def test_tensorboard_has_data_in_every_tab(run, hostile, photos, cli):
                 if len(get("pr_curves/tags").json()) == 5:
                     break
         plain = {"run": "plain/tensorboard"}
-        assert len(get("scalars/scalars", **plain, tag="loss/validation").json()) == 15
+        assert len(get("scalars/scalars", **plain, tag="loss/validation").json()) == 8
         assert set(get("images/tags").json()[plain["run"]]) == {
             "cross_validation/confusion_matrix",
             "cross_validation/mistakes",

@@ -10,6 +10,7 @@ from helpers import FLOWERS, metrics, put, rows, settings
 import flowers
 from flowers.backbones import inception_v3, open_backbone
 from flowers.training import tuner
+from flowers.training.head import Score
 
 TUNE = ("train=finetune", "train.blocks=1", "train.epochs=2", "split.validation=0")
 
@@ -37,6 +38,7 @@ def test_only_the_top_blocks_change_and_predictions_use_them(tuned, run, photos)
     changed = changed_layers(tuned)
     assert len(changed) == 9 and all(name.startswith("Mixed_7c.branch") for name in changed)
     assert not list(tuned.folder.glob("checkpoint*"))
+    assert "The fine-tuned model was kept" in (tuned.folder / "report.html").read_text()
     for row in rows(tuned.folder / "predictions.csv"):
         (prediction,) = tuned.predict(photos / row["sample"])
         assert prediction.predicted == row["predicted"]
@@ -73,6 +75,35 @@ def test_a_killed_run_resumes_to_the_same_model_and_refuses_changes(
     assert "no unfinished" in cli("train", f"resume={folder}", fails=True).err
 
 
+def test_a_sweep_resumes_in_mid_trial_and_keeps_the_best_epoch(photos, cli, monkeypatch):
+    verdicts, weights, chosen = [Score(1.0, 0.1), None, Score(0.5, 0.1)], [], []
+
+    def validate(self):
+        weights.append(self.weights())
+        if (verdict := verdicts.pop(0)) is None:
+            raise KeyboardInterrupt
+        return verdict
+
+    def backbone(self):
+        chosen.append(self.weights())
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(tuner.Tuner, "validate", validate)
+    monkeypatch.setattr(tuner.Tuner, "backbone", backbone)
+    cli("train", "-m", f"data.path={photos}", *TUNE[:3], "hydra.sweep.dir=sweep", fails=True)
+    plan = Path("sweep/sweep.json").read_text()
+    assert "Can't continue" in cli("train", "resume=sweep", "seed=1", fails=True).err
+    assert Path("sweep/sweep.json").read_text() == plan and not list(Path().rglob("trial.json"))
+    assert "part of a sweep" in cli("train", "resume=sweep/0", fails=True).err
+
+    assert "1 of 2 epochs done" in cli("train", "resume=sweep", fails=True).err
+    first, second, second_again = weights
+    assert all(map(np.array_equal, second, second_again))
+    assert all(map(np.array_equal, chosen[0], first)) and not np.array_equal(first[0], second[0])
+    monkeypatch.setattr(tuner, "_policy", lambda engine: "mixed_float16")
+    assert "would now run on" in cli("train", "resume=sweep", fails=True).err
+
+
 @pytest.mark.parametrize("rate", [1.0, 1e30])
 def test_it_never_ends_worse_than_its_start(rate, run, photos):
     ruined = flowers.train(
@@ -100,7 +131,7 @@ def test_the_whole_network_in_bfloat16(photos, monkeypatch, tmp_path):
         (["train.blocks=3"], "Only train=finetune"),
         (["train=finetune", "train.blocks=0"], "at least 1"),
         (["train=finetune", "train.head.dropout=2"], "train.head.dropout must be"),
-        (["train=finetune", "split.folds=5"], "split.seed=0,1,2"),
+        (["train=finetune", "split.folds=5"], "several split.seed"),
         (["train.views=-1"], "train.views must be"),
         (["resume=nowhere"], "no unfinished"),
     ],

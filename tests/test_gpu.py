@@ -41,16 +41,27 @@ replicas.tensorflow_gpus = lambda: ["CPU:0", "CPU:1"]
 
 from flowers.training.tuned_model import TunedModel
 step, seen = TunedModel.step, []
-TunedModel.step = lambda model, *batch: (seen.append(model), step(model, *batch))[1]
+def overflowing_once(model, inputs, labels, rate):
+    if not seen:  # Only the second device's gradients overflow.
+        loss = model.compute_loss
+        def huge_on_second(*arguments, **options):
+            is_second = tf.distribute.get_replica_context().replica_id_in_sync_group == 1
+            is_first_step = model.optimizer.dynamic_scale.value == 2.0**10
+            return loss(*arguments, **options) * tf.where(is_second & is_first_step, 1e9, 1.0)
+        TunedModel.compute_loss = lambda _, *given, **named: huge_on_second(*given, **named)
+    seen.append(model)
+    return step(model, inputs, labels, rate)
+TunedModel.step = overflowing_once
 main()
 one, other = seen[0].top.trainable_variables[0].value.values
 assert one.device != other.device and (one.numpy() == other.numpy()).all()
-assert seen[0].optimizer.inner_optimizer.iterations > 0
+assert seen[0].optimizer.inner_optimizer.iterations.numpy() == len(seen) - 1 > 0
 """
-    arguments = (*TUNE, f"data.path={photos}", "split.validation=0", "hydra.run.dir=run")
+    arguments = (*TUNE, f"data.path={photos}", "hydra.run.dir=run")
     process(sys.executable, "-c", script, *arguments, "train.batch_size=7")
     found = metrics("run")
     assert (found["hardware"], found["test"]["accuracy"]) == ("2 x stand-in", 1)
+    assert found["finetune"]["epochs"] == 1
 
 
 @pytest.mark.parametrize("replicas", [1, 3])

@@ -77,6 +77,10 @@ class FeatureCache:
             with storage.atomic(path) as partial, partial.open("wb") as file:
                 file.writelines([*pending, *pending.values()])
 
+    def clear(self) -> None:
+        for path in self.folder.glob("[!.]*.chunk"):
+            path.unlink(missing_ok=True)
+
     def _read(self, path: Path, wanted: Mapping[str, object]) -> list[tuple[str, np.ndarray]]:
         number, size = int(path.stem.rpartition("-")[2]), self._row_type.itemsize
         if path.stat().st_size != number * (_KEY_BYTES + size):

@@ -35,6 +35,12 @@ class Replicas:
             lambda replica: load_tensorflow().constant(parts[replica.replica_id_in_sync_group])
         )
 
+    def average(self, tensors: list[Any]) -> list[Any]:
+        """Over the replicas. Each calls this within a step."""
+        if self._strategy is None:
+            return tensors
+        return load_tensorflow().distribute.get_replica_context().all_reduce("MEAN", tensors)
+
     def should_compile(self) -> bool:
         """XLA is slower than TensorFlow's kernels on a CPU, and can't span replicas. PyTorch's
         compiler needs a C toolchain."""

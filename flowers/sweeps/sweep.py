@@ -15,6 +15,7 @@ from flowers.results.run import CONFIG, FORMAT_VERSION, METRICS, Run
 from flowers.storage import user_path
 from flowers.sweeps.ranking import Ranking
 from flowers.sweeps.trials import RECORD, Trial, run_trial, shared_data
+from flowers.training.checkpoint import Plan
 
 _PLAN, _WINNER = "sweep.json", "best"
 _FOLDER_SETTING = "hydra.sweep.dir="
@@ -79,7 +80,7 @@ def _trial(sweep: Path, cache: Path, plan: dict[str, Any], composed: Any) -> flo
     if Path(here := plan["working_folder"]).is_dir():
         os.chdir(here)
     # Changes from `resume` have proved to fit once every earlier trial has answered.
-    if not (config.job_folder() / RECORD).exists():
+    if not ((config.job_folder() / RECORD).exists() or Plan.find(config.job_folder())):
         _save(plan, sweep)
     # A search must see an earlier failure again, or it would take another path from there.
     retry = "sweep=optuna" not in plan["arguments"]
@@ -122,9 +123,10 @@ def _finish(folder: Path) -> None:
 
 def _train_winner(best: Trial, folder: Path) -> Run:
     command = config.command(best.overrides)
-    if (folder / METRICS).exists():
-        if Run(folder).metrics["command"] == command:
-            return Run(folder)
+    is_finished, begun = (folder / METRICS).exists(), Plan.find(folder)
+    if is_finished and Run(folder).metrics["command"] == command:
+        return Run(folder)
+    if is_finished or (begun and begun.command != command):
         # A resumed sweep found a better trial. The earlier winner may be in use, so it is kept.
         number = len(list(folder.parent.glob(f"{_WINNER}-*"))) + 1
         folder.rename(folder.with_name(f"{_WINNER}-{number}"))

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from flowers import config, console, pipeline, storage
-from flowers.errors import FlowersError, explained_os_errors
+from flowers.errors import CantContinue, FlowersError, explained_os_errors
 from flowers.results.run import FORMAT_VERSION, METRICS
 from flowers.settings import Settings
 from flowers.training.experiment import Prepared
@@ -92,6 +92,8 @@ def run_trial(composed: Any, overrides: list[str], folder: Path, sweep: Path, re
         with explained_os_errors():
             trial = _train(Trial(name, overrides), config.settings_of(composed), folder)
         console.say(f"Trial {name}: {trial.accuracy:.1%}")
+    except CantContinue:
+        raise
     except Exception as error:  # Whatever it is, the other trials go on.
         is_clear = isinstance(error, FlowersError)
         reason = str(error) if is_clear else traceback.format_exception_only(error)[-1].strip()

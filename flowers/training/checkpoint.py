@@ -1,6 +1,7 @@
 """What an unfinished fine-tuning run keeps in its folder, to go on from its last epoch."""
 
 import json
+import shlex
 import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from flowers import console, storage
-from flowers.errors import FlowersError
+from flowers.errors import CantContinue, FlowersError
 from flowers.settings import Settings
 from flowers.training.experiment import Prepared
 
@@ -49,7 +50,7 @@ class Plan:
                 "needs no resuming: start it again, and it finds its features in the cache."
             )
         if plan.role != "run":
-            raise FlowersError(f"{folder} is part of a sweep. Use resume={folder.parent}.")
+            raise FlowersError(f"{folder} is part of a sweep. Give resume the sweep's folder.")
         return plan
 
 
@@ -74,22 +75,31 @@ class Checkpoint:
 
     def begin(self, data: Prepared) -> None:
         if self._is_needed:
+            if self._earlier is None:
+                (self.folder / _STATE).unlink(missing_ok=True)
             plan = replace(self._plan, data=_fingerprint(data))
             storage.write_text(self.folder / _PLAN, json.dumps(asdict(plan), indent=2) + "\n")
 
-    def save(self, state: Mapping[str, Sequence[np.ndarray]]) -> None:
+    def how_to_resume(self) -> str:
+        if self._plan.role != "run":
+            return "resume the sweep"
+        if not self._plan.command.startswith("flowers train"):
+            return f"repeat the call with resume={str(self.folder)!r}"
+        return shlex.join(["flowers", "train", f"resume={self.folder}"])
+
+    def save(self, state: Mapping[str, Sequence[np.ndarray]], arithmetic: str) -> None:
         arrays: dict[str, Any] = {
             f"{name}/{index}": array
             for name, group in state.items()
             for index, array in enumerate(group)
         }
         with storage.atomic(self.folder / _STATE) as partial:
-            np.savez(partial, **arrays)
+            np.savez(partial, arithmetic=arithmetic, **arrays)
 
-    def load(self) -> dict[str, list[np.ndarray]]:
+    def load(self, arithmetic: str) -> dict[str, list[np.ndarray]]:
         """Nothing, if no epoch was finished. A damaged file is as good as none."""
         state: dict[str, list[np.ndarray]] = {}
-        if self._earlier and (self.folder / _STATE).exists():
+        if (self.folder / _STATE).exists():
             try:
                 with np.load(self.folder / _STATE) as stored:
                     for key, array in stored.items():
@@ -97,14 +107,17 @@ class Checkpoint:
             except (zipfile.BadZipFile, EOFError, ValueError):
                 console.warn(f"{self.folder / _STATE} is damaged, so fine-tuning starts again.")
                 return {}
+            (before,) = map(str, state.pop("arithmetic"))
+            if before != arithmetic:
+                raise self._refusal(f"it ran on {before}, and would now run on {arithmetic}")
         return state
 
     def remove(self) -> None:
         for name in FILES if self._is_needed else ():
             (self.folder / name).unlink(missing_ok=True)
 
-    def _refusal(self, change: str) -> FlowersError:
-        return FlowersError(
+    def _refusal(self, change: str) -> CantContinue:
+        return CantContinue(
             f"Can't continue the fine-tuning in {self.folder}: {change}. "
             "Undo that, or start a new run in another folder."
         )

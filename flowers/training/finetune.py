@@ -1,7 +1,6 @@
 """From a trained head: tune the top blocks, fit a new head to them, and keep the better model."""
 
 import math
-import shlex
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import astuple, dataclass, field, replace
@@ -12,6 +11,7 @@ import numpy as np
 from flowers import console
 from flowers.data.samples import TRAIN, VALIDATION
 from flowers.errors import Diverged
+from flowers.features.cache import FeatureCache
 from flowers.features.devices import choose_engine
 from flowers.features.extract import extract_again
 from flowers.settings import Settings
@@ -59,12 +59,12 @@ def finetune(
     tuner = Tuner(data, engine, start.head.scaled(start.temperature), settings)
     console.say(
         f"Fine-tuning the top {console.count(tuner.blocks, 'block')} in {tuner.policy}. "
-        f"If it stops: flowers train {shlex.quote(f'resume={checkpoint.folder}')}"
+        f"If it stops: {checkpoint.how_to_resume()}"
     )
     before, done = _validation(data, start), settings.train.of_head.epochs
     if before is None:
         console.warn("There are no validation images, so the last epoch is kept, however it does.")
-    progress = _Progress(**checkpoint.load())
+    progress = _Progress(**checkpoint.load(tuner.arithmetic))
     for number in _epochs(tuner, progress, checkpoint, data, settings.train.epochs):
         on_epoch(Epoch(done + number, *progress.scores(number)))
     done += len(progress.train)
@@ -74,16 +74,19 @@ def finetune(
         tuner.restore(progress.best_weights)
         own = choose_engine(tuner.backbone(), settings.model.precision, engine.device)
         tuned = replace(data, engine=own, features=extract_again(data.features.entries, own))
+        fitted: Fitted | None
         try:
             fitted = Experiment(tuned, settings).fit(
                 lambda epoch: on_epoch(replace(epoch, number=done + epoch.number)),
                 # Folds of the training images would flatter a backbone that has learned them.
                 fallback_temperature=start.temperature,
             )
+            fitted = replace(fitted, epoch=done + fitted.epoch)
         except Diverged:
             console.warn(_DIVERGED)
-            return None
-        return replace(fitted, epoch=done + fitted.epoch)
+            fitted = None
+        FeatureCache(own).clear()  # No later run has this backbone.
+        return fitted
 
     best = (refit() if progress.train else None) or start
     if before and best is not start and (after := _validation(data, best)):
@@ -95,6 +98,7 @@ def finetune(
     summary: dict[str, object] = {
         "blocks": tuner.blocks,
         "precision": tuner.policy,
+        "epochs": len(progress.train),
         "kept_epoch": 0 if best is start else progress.best_epoch(),
         "validation_accuracy_before": before and before.accuracy,
     }
@@ -134,7 +138,7 @@ def _epochs(
         progress.state = tuner.state()
         if progress.best_epoch() == number:
             progress.best_weights = tuner.weights()
-        checkpoint.save(vars(progress))
+        checkpoint.save(vars(progress), tuner.arithmetic)
         yield number
 
 

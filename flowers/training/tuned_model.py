@@ -29,7 +29,7 @@ class TunedModel(keras.Model):  # type: ignore[name-defined]
         steps = [1.0 if id(one) in of_head else _step(one) for one in self.trainable_variables]
         optimizer = _Adam(steps, weight_decay)
         if policy == "mixed_float16":
-            optimizer = keras.optimizers.LossScaleOptimizer(optimizer, initial_scale=2.0**10)
+            optimizer = _LossScaling(optimizer, replicas)
         self.compile(
             optimizer,
             metrics=[keras.metrics.SparseCategoricalAccuracy("accuracy")],
@@ -71,6 +71,16 @@ def _step(variable: Any) -> np.ndarray:
     fan_in = tuple(range(weights.ndim - 1)) or None
     size = np.sqrt(np.square(weights).mean(axis=fan_in))
     return np.minimum(size / _USUAL_WEIGHT, _LARGEST_STEP).astype(np.float32)
+
+
+class _LossScaling(keras.optimizers.LossScaleOptimizer):  # type: ignore[name-defined]
+    def __init__(self, inner: Any, replicas: Replicas) -> None:
+        super().__init__(inner, initial_scale=2.0**10, name="loss_scaling")
+        self._average = replicas.average
+
+    def apply(self, gradients: Any, variables: Any = None) -> None:
+        # Keras looks for an overflow only on the first replica, so share them before it does.
+        super().apply(self._average(list(gradients)), variables)
 
 
 class _Adam(keras.optimizers.Adam):  # type: ignore[name-defined]

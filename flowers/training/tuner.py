@@ -34,6 +34,7 @@ class Tuner:
         module, replicas = network_module(settings.model.name), Replicas(engine.device)
         self.blocks = min(settings.train.blocks, len(module.BLOCK_INPUTS))
         self.policy = _policy(engine)
+        self.arithmetic = f"{replicas.count} {engine.device.upper()} in {self.policy}"
         size = min(settings.train.batch_size, len(self._rows))
         self._batch_size = replicas.count * math.ceil(size / replicas.count)
         self.steps = math.ceil(len(self._rows) / self._batch_size)
