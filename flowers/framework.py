@@ -62,7 +62,11 @@ def load_tensorflow() -> Any:
 
 def on_device(device: str) -> AbstractContextManager[object]:
     """Keeps Keras on the CPU when asked to. It takes a GPU by itself."""
-    return load_keras().device("cpu:0") if device == "cpu" else nullcontext()
+    if device != "cpu":
+        return nullcontext()
+    keras = load_keras()
+    # PyTorch would move each new variable from "cpu" to "cpu:0", and that copy can't be trained.
+    return keras.device("cpu" if keras.backend.backend() == "torch" else "cpu:0")
 
 
 def set_precision(model: Any, policy: str) -> None:

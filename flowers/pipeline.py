@@ -78,9 +78,8 @@ def train(job: Job, get_data: Callable[[Settings], Prepared] = prepare) -> Run:
         predictions = {split: experiment.score(fitted, split) for split in held_out}
         folds = settings.split.folds
         if folds is None:
-            folds = (
-                experiment.folds_by_default() if job.role == "run" and not fitted.finetuning else 0
-            )
+            is_plain = job.role == "run" and not settings.train.blocks
+            folds = experiment.folds_by_default() if is_plain else 0
         if folds:
             pool = SPLITS if job.role == "run" else (TRAIN, VALIDATION)
             predictions[CROSS_VALIDATION] = experiment.cross_validate(fitted, pool, folds)

@@ -53,6 +53,7 @@ def test_the_last_features_match_the_reference_library(name, features):
 
 def test_it_has_only_keras_layers_and_none_keeps_statistics(model, pictures):
     assert all(type(layer).__module__.startswith("keras.") for layer in model.layers)
+    assert not any("." in layer.name for layer in model.layers)  # PyTorch refuses them.
     before, batch = model.get_weights(), np.float32(pictures[:2])
     np.testing.assert_allclose(model(batch, training=True)[0], model(batch[:1])[0], atol=1e-4)
     assert all(map(np.array_equal, before, model.get_weights()))

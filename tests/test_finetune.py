@@ -36,7 +36,7 @@ def test_only_the_top_blocks_change_and_predictions_use_them(tuned, run, photos)
     assert found["finetune"]["kept_epoch"] == 2 and found["headline"] == "test"
     assert found["backbone"]["weights_sha256"] != run.metrics["backbone"]["weights_sha256"]
     changed = changed_layers(tuned)
-    assert len(changed) == 9 and all(name.startswith("Mixed_7c.branch") for name in changed)
+    assert len(changed) == 9 and all(name.startswith("Mixed_7c_branch") for name in changed)
     assert not list(tuned.folder.glob("checkpoint*"))
     assert "The fine-tuned model was kept" in (tuned.folder / "report.html").read_text()
     for row in rows(tuned.folder / "predictions.csv"):
@@ -121,7 +121,7 @@ def test_the_whole_network_in_bfloat16(photos, monkeypatch, tmp_path):
     monkeypatch.setattr(inception_v3, "TUNING_SIZE", 75)
     whole = flowers.train("own", "train=finetune", train={"blocks": 99, "epochs": 1})
     assert whole.metrics["finetune"]["precision"] == "mixed_bfloat16"
-    assert {"Conv2d_1a_3x3", "Mixed_7c.branch1x1"} <= changed_layers(whole)
+    assert {"Conv2d_1a_3x3", "Mixed_7c_branch1x1"} <= changed_layers(whole)
     assert {layer.dtype_policy.name for layer in whole.model.layers} == {"float32"}
 
 

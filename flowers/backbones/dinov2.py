@@ -87,14 +87,14 @@ def _block(tensors: Tensors, x: Tensor, stored: str, name: str) -> Tensor:
         for weight in linear(f"attention.attention.{part}", _WIDTH, _WIDTH)
     ]
     kernel, bias = linear("attention.output.dense", _WIDTH, _WIDTH, "layer_scale1")
-    attention = layers.MultiHeadAttention(*by_head, name=f"{name}.attention", **_NO_DRAW)
-    y = _normalise(tensors, x, f"{stored}.norm1", f"{name}.norm1")
+    attention = layers.MultiHeadAttention(*by_head, name=f"{name}_attention", **_NO_DRAW)
+    y = _normalise(tensors, x, f"{stored}.norm1", f"{name}_norm1")
     y = apply(attention, y, y, weights=[*weights, kernel.reshape(*by_head, _WIDTH), bias])
-    x = layers.Add(name=f"{name}.attended")([x, y])
+    x = layers.Add(name=f"{name}_attended")([x, y])
 
-    widen = layers.Dense(4 * _WIDTH, "gelu", name=f"{name}.widen", **_NO_DRAW)
-    narrow = layers.Dense(_WIDTH, name=f"{name}.narrow", **_NO_DRAW)
-    y = _normalise(tensors, x, f"{stored}.norm2", f"{name}.norm2")
+    widen = layers.Dense(4 * _WIDTH, "gelu", name=f"{name}_widen", **_NO_DRAW)
+    narrow = layers.Dense(_WIDTH, name=f"{name}_narrow", **_NO_DRAW)
+    y = _normalise(tensors, x, f"{stored}.norm2", f"{name}_norm2")
     y = apply(widen, y, weights=linear("mlp.fc1", _WIDTH, 4 * _WIDTH))
     y = apply(narrow, y, weights=linear("mlp.fc2", 4 * _WIDTH, _WIDTH, "layer_scale2"))
     return layers.Add(name=name)([x, y])
@@ -109,10 +109,10 @@ def _normalise(tensors: Tensors, x: Tensor, stored: str, name: str) -> Tensor:
 def _pools(tensors: Tensors, x: Tensor, name: str) -> list[Tensor]:
     """The class token, and the mean of the patches' tokens."""
     layers = load_keras().layers
-    x = _normalise(tensors, x, "layernorm", f"{name}.norm")
+    x = _normalise(tensors, x, "layernorm", f"{name}_norm")
     return [
-        layers.GlobalAveragePooling1D(name=f"{name}.{part}_pool", **CHANNELS_LAST)(
-            layers.Cropping1D(cropping, name=f"{name}.{part}")(x)
+        layers.GlobalAveragePooling1D(name=f"{name}_{part}_pool", **CHANNELS_LAST)(
+            layers.Cropping1D(cropping, name=f"{name}_{part}")(x)
         )
         for part, cropping in (("class", (0, x.shape[1] - 1)), ("patches", (1, 0)))
     ]

@@ -55,7 +55,8 @@ class _Block:
     """Makes the layers of one block, each holding its pretrained weights."""
 
     def __init__(self, tensors: Tensors, prefix: str) -> None:
-        self._tensors, self._prefix = tensors, prefix
+        self._tensors, self._stored = tensors, prefix
+        self._prefix = prefix.replace(".", "_")  # PyTorch refuses dots in a name.
         self._layers = load_keras().layers
 
     def conv(
@@ -102,7 +103,7 @@ class _Block:
     def _folded(
         self, name: str, filters: int, inputs: int, size: tuple[int, int]
     ) -> list[np.ndarray]:
-        name = self._prefix + name
+        name = self._stored + name
         kernel = self._tensors.take(f"{name}.conv.weight", filters, inputs, *size)
         gamma, beta, mean, variance = (
             self._tensors.take(f"{name}.bn.{part}", filters)

@@ -107,11 +107,8 @@ def finetune(
 
 def _validation(data: Prepared, fitted: Fitted) -> Score | None:
     rows = data.clean_rows(VALIDATION)
-    return (
-        fitted.head.score(Examples(fitted.matrix, data.selection.labels, rows))
-        if len(rows)
-        else None
-    )
+    examples = Examples(fitted.matrix, data.selection.labels, rows)
+    return fitted.head.score(examples) if len(rows) else None
 
 
 def _epochs(
