@@ -6,9 +6,9 @@ import time
 from pathlib import Path
 
 import numpy as np
-from harness import ROOT, filled_up, parser, verdict
+from harness import ROOT, filled_up, parser, settings_for, verdict
 
-from flowers import config, pipeline
+from flowers import pipeline
 from flowers.audit.suspects import find_suspects
 from flowers.results import report
 from flowers.results.dashboard import Dashboard
@@ -37,10 +37,6 @@ def clock(owner: object, name: str, seconds: dict[str, float]) -> None:
         return result
 
     setattr(owner, name, clocked)
-
-
-def settings_for(photos: Path):
-    return config.settings_of(config.compose([config.quote_typed(f"data.path={photos}")]))
 
 
 def main() -> None:

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from PIL import Image, ImageOps
 
-from flowers import storage
+from flowers import config, storage
 from flowers.parallel import usable_cores
 
 ROOT = Path(__file__).parent.parent
@@ -38,6 +38,11 @@ def parser(purpose: str | None) -> argparse.ArgumentParser:
     arguments = argparse.ArgumentParser(description=purpose)
     arguments.add_argument("photos", type=Path, help="flower_photos, or any folder per class")
     return arguments
+
+
+def settings_for(photos: Path, *overrides: str):
+    typed = config.quote_typed(f"data.path={photos}")
+    return config.settings_of(config.compose([typed, *overrides]))
 
 
 def machine() -> str:

@@ -1,0 +1,46 @@
+"""model=dinov2: its cross-validated accuracy, and JPEGs to features beside transformers."""
+
+import tempfile
+import time
+
+from harness import PEERS, ROOT, machine, parser, peers_python, timed, verdict
+
+import flowers
+from flowers.backbones import dinov2, open_backbone, weights
+from flowers.data.sources import open_source
+from flowers.features.cpu import cpu_engine
+from flowers.features.extract import compute
+from flowers.settings import DataSettings, ModelSettings
+
+
+def main() -> None:
+    arguments = parser(__doc__)
+    arguments.add_argument("--images", type=int, default=400, help="how many are timed")
+    options, python = arguments.parse_args(), peers_python()
+    print(machine())
+    with tempfile.TemporaryDirectory(dir=ROOT / "outputs") as name:
+        run = flowers.train(options.photos, "model=dinov2", "split.folds=5", output=name)
+    verdict("Accuracy in 5 folds", 100 * run.metrics["cross_validation"]["accuracy"], at_least=97)
+
+    samples = open_source(str(options.photos), DataSettings()).labelled
+    engine = cpu_engine(open_backbone(ModelSettings("dinov2", None, "auto", "final_pool")), "auto")
+    for number in (8, options.images):  # The first warms up.
+        start = time.perf_counter()
+        list(compute(samples[:number], engine))
+    speed = options.images / (time.perf_counter() - start)
+    print(f"flowers {speed:.1f} images/s")
+
+    recipe = (python, PEERS / "transformers_features.py", options.photos)
+    weights_file, _ = weights.locate(dinov2.WEIGHTS, None)
+    # bfloat16 is the faster where the processor has it, and far slower where it is emulated.
+    is_native = "avx512_bf16" in machine()
+    for dtype, number in (
+        ("float32", options.images),
+        ("bfloat16", options.images if is_native else 16),
+    ):
+        peer = float(timed(*recipe, weights_file, dtype, number).output.split()[-1])
+        verdict(f"Speed over transformers in {dtype} ({peer:.1f}/s)", speed / peer, at_least=2)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,46 @@
+"""What train.views gains with 10 and 50 photos a class, scored on all the other photos."""
+
+from dataclasses import replace
+
+import numpy as np
+from harness import parser, settings_for
+
+from flowers import pipeline
+from flowers.features.extract import with_views
+from flowers.training.bottleneck import Trainer
+
+MOST, VIEWS, DRAWS = 50, 4, 3
+
+
+def main() -> None:
+    photos = parser(__doc__).parse_args().photos
+    for model in ("inception_v3", "dinov2"):
+        settings = settings_for(photos, f"model={model}")
+        data = pipeline.prepare(settings)
+        selection, scores = data.selection, {10: [], MOST: []}
+        trainer = Trainer(len(selection.classes), settings.train, 0, "cpu")
+        every = selection.rows("train", "validation", "test")
+        for draw in range(DRAWS):
+            rows = np.random.default_rng(draw).permutation(every)
+            labels = selection.labels[rows]
+            drawn = np.array([rows[labels == label][:MOST] for label in np.unique(labels)])
+            viewed = np.tile(drawn.ravel(), VIEWS)
+            features = with_views(data.features, viewed, data.engine)
+            augmented = replace(data, features=features, viewed=viewed)
+            others = data.examples(np.setdiff1d(every, drawn))
+            for each, found in scores.items():
+                for part in np.split(drawn, MOST // each, axis=1):
+                    heads = (
+                        trainer.fit(one.augmented(part.ravel())).head for one in (data, augmented)
+                    )
+                    found.append([100 * head.score(others).accuracy for head in heads])
+        for each, found in scores.items():
+            (without, with_them), gains = np.mean(found, axis=0), np.diff(found)
+            print(
+                f"{model}, {each} a class, {len(found)} draws: {without:.1f}% without views, "
+                f"{with_them:.1f}% with {VIEWS}; gains from {gains.min():.1f} to {gains.max():.1f}"
+            )
+
+
+if __name__ == "__main__":
+    main()
