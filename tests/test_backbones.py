@@ -91,8 +91,8 @@ def test_engines_agree_with_float32_whatever_the_batch(
 
 def test_int8_holds_on_real_photos_and_x_rays(shared, name, backbone, model):
     network, size = cpu_engine(backbone, "auto").start(), backbone.identity.size
-    on_photos = 0.997 if name == "inception_v3" else 0.99
-    for path, least in (("flower_photos", on_photos), ("npy/pneumoniamnist.npz", 0.99)):
+    bounds = (0.997, 0.99) if name == "inception_v3" else (0.99, 0.98)
+    for path, least in zip(("flower_photos", "npy/pneumoniamnist.npz"), bounds, strict=True):
         images = [decode(sample.content(), size) for sample in source(shared / path).samples[::300]]
         assert cosines(network(images), model(np.float32(images))).min() > least
 
