@@ -9,7 +9,7 @@ from flowers import pipeline
 from flowers.features.extract import with_views
 from flowers.training.bottleneck import Trainer
 
-MOST, VIEWS, DRAWS = 50, 4, 3
+MOST, VIEWS, DRAWS = 50, 4, 2
 
 
 def main() -> None:

@@ -72,6 +72,11 @@ class _PastHydra(BaseException):
 def settings_of(config: DictConfig) -> Settings:
     with explained_errors():
         own = {key: config[key] for key in config if key != "hydra"}
+        # The model's file lends `train` some defaults, which aren't settings of their own.
+        own["train"] = OmegaConf.to_container(config.train, resolve=True)
+        own["model"] = OmegaConf.masked_copy(
+            config.model, [key for key in config.model if key != "head_defaults"]
+        )
         schema = OmegaConf.structured(Settings)
         OmegaConf.set_readonly(schema, False)
         for group in dataclasses.fields(Settings):

@@ -78,6 +78,14 @@ def test_paths_mean_what_was_typed(name):
     assert settings(f"data.path={name}").data.path == name
 
 
+def test_a_model_lends_the_head_its_defaults():
+    rates = [
+        settings("model=dinov2", *more).train.of_head.learning_rate
+        for more in ([], ["train=finetune"], ["train.learning_rate=0.5"], ["model=inception_v3"])
+    ]
+    assert rates == [2e-3, 2e-3, 0.5, 4e-4]
+
+
 def test_only_what_changed_is_computed(photos, cold_cache):
     shutil.copytree(photos, "own", ignore=shutil.ignore_patterns("[3-9].jpg", "1?.jpg"))
     assert prepare("data.path=own").features.computed == 9
