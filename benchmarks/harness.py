@@ -80,7 +80,7 @@ def workspace() -> Iterator[Path]:
     with tempfile.TemporaryDirectory(dir=ROOT / "outputs") as name:
         folder = Path(name)
         timed(*FLOWERS, "train", f"hydra.run.dir={folder / 'warm-up'}")
-        for kind in ("weights", "engines"):
+        for kind in ("weights", "engines", "models"):
             shutil.copytree(storage.cache_root() / kind, folder / "cache" / kind)
         yield folder
 

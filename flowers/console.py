@@ -1,14 +1,36 @@
 """Terminal output. Results go to standard output; progress and remarks to standard error."""
 
+import os
 import re
 import sys
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TextIO
 
 from tqdm import tqdm
 
 # Control characters, direction overrides, and the surrogates of file names that aren't UTF-8.
 _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+_streams: list[TextIO] = []
+
+
+@contextmanager
+def own_stream() -> Iterator[None]:
+    """Remarks and progress stay visible while another thread silences standard error."""
+    if sys.stderr is not sys.__stderr__:
+        yield
+        return
+    with os.fdopen(os.dup(2), "w", 1, sys.stderr.encoding, "backslashreplace") as stream:
+        _streams.append(stream)
+        try:
+            yield
+        finally:
+            _streams.remove(stream)
+
+
+def _stream() -> TextIO:
+    return _streams[-1] if _streams else sys.stderr
 
 
 def printable(text: str) -> str:
@@ -25,7 +47,7 @@ def show(text: str) -> None:
 
 
 def say(text: str) -> None:
-    tqdm.write(printable(text), file=sys.stderr)
+    tqdm.write(printable(text), file=_stream())
 
 
 def warn(text: str) -> None:
@@ -34,7 +56,9 @@ def warn(text: str) -> None:
 
 def progress(title: str, items: Iterable[Any] | None = None, **options: Any) -> tqdm:
     """A bar that shows only on a terminal."""
-    return tqdm(items, desc=title, disable=None, leave=False, dynamic_ncols=True, **options)
+    return tqdm(
+        items, title, file=_stream(), disable=None, leave=False, dynamic_ncols=True, **options
+    )
 
 
 def table(rows: Sequence[Sequence[object]]) -> str:

@@ -8,10 +8,12 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
+from flowers import console
 from flowers.errors import FlowersError
 
 _ENVIRONMENT = {
@@ -20,9 +22,10 @@ _ENVIRONMENT = {
     "TF_FORCE_GPU_ALLOW_GROWTH": "true",
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
 }
-
+_SHORT_TURN_SECONDS = 2e-4
 
 _needless: list[str] = []
+_importing = threading.RLock()
 
 
 def skip_optional_imports() -> None:
@@ -31,7 +34,7 @@ def skip_optional_imports() -> None:
     chosen = Path(os.environ.get("KERAS_HOME", "~/.keras"), "keras.json").expanduser()
     saved = chosen.read_text() if chosen.is_file() else ""
     if "jax" not in os.environ.get("KERAS_BACKEND", saved):
-        _needless[:] = ["jax", "scipy", "sklearn", "pandas", "matplotlib"]
+        _needless[:] = ["jax", "scipy", "sklearn", "pandas", "matplotlib", "boto3"]
 
 
 @functools.cache
@@ -48,6 +51,28 @@ def load_keras() -> Any:
             "backend that you have: tensorflow, jax or torch."
         ) from error
     return keras
+
+
+@contextmanager
+def loading_keras() -> Iterator[None]:
+    """Imports it meanwhile. An import uses one core, and would leave the others idle."""
+
+    def load() -> None:
+        usual = sys.getswitchinterval()
+        sys.setswitchinterval(_SHORT_TURN_SECONDS)  # Or it keeps the other threads waiting.
+        try:
+            load_keras()
+        finally:
+            sys.setswitchinterval(usual)
+
+    with console.own_stream(), ThreadPoolExecutor(1) as pool:
+        loading = pool.submit(load)
+        try:
+            yield
+        finally:
+            with _uninterrupted():
+                pool.shutdown()
+    loading.result()
 
 
 @functools.cache
@@ -121,12 +146,12 @@ def _hidden(packages: list[str]) -> Iterator[None]:
 def _quiet_start() -> Iterator[None]:
     for name, value in _ENVIRONMENT.items():
         os.environ.setdefault(name, value)
-    was_collecting = gc.isenabled()
-    gc.disable()  # The import makes a million objects and no garbage.
-    try:
-        with _uninterrupted(), silenced(), _hidden(_needless):
+    with _uninterrupted(), _importing, silenced(), _hidden(_needless):
+        was_collecting = gc.isenabled()
+        gc.disable()  # The import makes a million objects and no garbage.
+        try:
             yield
-    finally:
-        if was_collecting:
-            gc.freeze()
-            gc.enable()
+        finally:
+            if was_collecting:
+                gc.freeze()
+                gc.enable()

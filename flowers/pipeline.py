@@ -17,6 +17,7 @@ from flowers.data.sources import open_source
 from flowers.features.cluster import cluster_engine
 from flowers.features.devices import choose_engine
 from flowers.features.extract import extract, with_views
+from flowers.framework import loading_keras
 from flowers.parallel import reuse_freed_memory
 from flowers.results import folder as run_folder
 from flowers.results.dashboard import Dashboard
@@ -51,10 +52,11 @@ def prepare(settings: Settings, source: Source | None = None) -> Prepared:
     else:
         engine = choose_engine(backbone, settings.model.precision, settings.device)
     console.say(f"Device: {engine}")
-    features = extract(source.labelled, engine)
-    selection = select(source, features.entries, features.unreadable, settings.split)
-    require_trainable(source, selection)
-    duplicates = find_duplicates(selection, features.thumbnails)
+    with loading_keras():
+        features = extract(source.labelled, engine)
+        selection = select(source, features.entries, features.unreadable, settings.split)
+        require_trainable(source, selection)
+        duplicates = find_duplicates(selection, features.thumbnails)
     viewed = np.tile(selection.rows(TRAIN), settings.train.views)
     if settings.train.views:
         features = with_views(features, viewed, engine)

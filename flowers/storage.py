@@ -17,7 +17,7 @@ import platformdirs
 from flowers.errors import FlowersError
 
 _MANIFEST = ".manifest"
-_KINDS = ("weights", "engines", "features", "datasets", "archives", "compiled")
+_KINDS = ("weights", "engines", "models", "features", "datasets", "archives", "compiled")
 _ENTRY_NAME = "*-" + "[0-9a-f]" * 16
 
 

@@ -65,7 +65,7 @@ def real_run(shared, tmp_path_factory):
 def cold_cache(run, cache, tmp_path, monkeypatch):
     """A cache with the weights and the engine, and no features."""
     folder = tmp_path / "cache"
-    for pattern in ("weights/inception_v3*/", "engines/inception_v3-int8*/"):
+    for pattern in ("weights/inception_v3*/", "engines/inception_v3-int8*/", "models/inc*/"):
         for entry in cache.glob(pattern):
             with storage.locked(entry):  # Another worker may be building it.
                 shutil.copytree(entry, folder / entry.relative_to(cache))

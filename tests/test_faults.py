@@ -64,7 +64,12 @@ def test_killed_again_and_again_it_ends_as_an_undisturbed_run(
 
 def test_damaged_cache_files_are_rebuilt(run, photos, cold_cache):
     prepare(f"data.path={photos}")
-    for pattern in ("features/*/*.chunk", "weights/*/*.safetensors", "engines/*int8*/*.bin"):
+    for pattern in (
+        "features/*/*.chunk",
+        "weights/*/*.safetensors",
+        "engines/*int8*/*.bin",
+        "models/*/*.keras",
+    ):
         for path in cold_cache.glob(pattern):
             with path.open("r+b") as file:
                 file.seek(path.stat().st_size // 2)

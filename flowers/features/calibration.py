@@ -23,7 +23,7 @@ _SMALLEST_PEAK = 0.5
 def calibrate(model: Any) -> Calibration:
     convolutions = [layer for layer in model.layers if hasattr(layer, "kernel_size")]
     if not convolutions:
-        return Calibration({}, {})
+        return Calibration()
     graph, axes = Graph(model), np.array([0, 2, 3])
     probes = [ops.reduce_max(graph.planes(layer.output), axes) for layer in convolutions]
     probes += [ops.reduce_mean(graph.planes(layer.input), axes) for layer in convolutions]
@@ -38,9 +38,9 @@ def calibrate(model: Any) -> Calibration:
         is_early = layer.output.shape[1] >= _EARLY_SHARE * model.input.shape[1]
         peaks[layer.name] = peak if is_early else np.full_like(peak, peak.max())
         input_means[layer.name] = by_probe[len(convolutions) + index].mean(axis=0)
-    # Rounding the first layer's output draws contours on smooth pictures such as X-rays.
-    del peaks[convolutions[0].name]
-    return Calibration(peaks, input_means)
+    # With 8 bits, the first layer's busiest channels draw contours on smooth pictures like X-rays.
+    busiest = np.argsort(-input_means[convolutions[1].name], kind="stable")
+    return Calibration(peaks, input_means, {convolutions[0].name: busiest[: len(busiest) // 2]})
 
 
 def _pictures(size: int) -> Iterator[np.ndarray]:

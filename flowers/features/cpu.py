@@ -12,9 +12,16 @@ from flowers.backbones import Backbone
 from flowers.features.engine import Engine, Network
 from flowers.parallel import usable_cores
 
-_VERSION = 1
+_VERSION = 2
 _REQUESTS_A_CORE = 2  # So that each stream has its next image waiting.
-_FILE = "engine.xml"
+_FILE = "engine.bin"
+_PROCESSOR = ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")
+_OPTIONS = {
+    "ENABLE_HYPER_THREADING": True,
+    "ENABLE_CPU_PINNING": False,
+    # Otherwise the layers left in float run in bfloat16 on some processors.
+    "INFERENCE_PRECISION_HINT": "f32",
+}
 
 
 def cpu_engine(backbone: Backbone, precision: str, cores: int | None = None) -> Engine:
@@ -36,21 +43,16 @@ def cpu_engine(backbone: Backbone, precision: str, cores: int | None = None) -> 
 def _start(backbone: Backbone, precision: str, cores: int) -> Network:
     from flowers.features.vino import openvino
 
+    core = openvino.Core()
+    processor = [core.get_property("CPU", name) for name in _PROCESSOR]
     folder = storage.cached_folder(
         "engines",
         f"{backbone.identity.name}-{precision}",
-        (backbone.identity, _VERSION, openvino.__version__),
-        partial(_convert, backbone, precision),
+        (backbone.identity, _VERSION, openvino.__version__, processor),
+        partial(_convert, core, backbone, precision),
     )
-    options = {
-        "NUM_STREAMS": cores,
-        "INFERENCE_NUM_THREADS": cores,
-        "ENABLE_HYPER_THREADING": True,
-        "ENABLE_CPU_PINNING": False,
-        # Otherwise the layers left in float run in bfloat16 on some processors.
-        "INFERENCE_PRECISION_HINT": "f32",
-    }
-    compiled = openvino.Core().compile_model(folder / _FILE, "CPU", options)
+    options = {"NUM_STREAMS": cores, "INFERENCE_NUM_THREADS": cores, **_OPTIONS}
+    compiled = core.import_model((folder / _FILE).read_bytes(), "CPU", options)
     idle: SimpleQueue[Any] = SimpleQueue()
     for _ in range(_REQUESTS_A_CORE * cores):
         idle.put(compiled.create_infer_request())
@@ -65,15 +67,13 @@ def _start(backbone: Backbone, precision: str, cores: int) -> Network:
     return network
 
 
-def _convert(backbone: Backbone, precision: str, folder: Path) -> None:
+def _convert(core: Any, backbone: Backbone, precision: str, folder: Path) -> None:
+    """Stored compiled, which halves the time that it takes to start."""
     from flowers.features.calibration import calibrate
     from flowers.features.graph import Graph
-    from flowers.features.vino import openvino
 
     console.say(f"Preparing the {precision} engine, once.")
     model = backbone.build()
     graph = Graph(model, calibrate(model) if precision == "int8" else None)
-    try:
-        openvino.save_model(graph.model(graph.features), folder / _FILE, compress_to_fp16=False)
-    except RuntimeError as error:
-        raise OSError(f"Can't write the engine to {folder}, as on a full disk") from error
+    compiled = core.compile_model(graph.model(graph.features), "CPU", _OPTIONS)
+    (folder / _FILE).write_bytes(compiled.export_model().getbuffer())

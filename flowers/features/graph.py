@@ -17,9 +17,10 @@ class Graph:
 
     def __init__(self, model: Any, calibration: Calibration | None = None) -> None:
         self._is_int8, self._attentions = calibration is not None, 0
-        self._calibration = calibration or Calibration({}, {})
+        self._calibration = calibration or Calibration()
         self._image = ops.parameter([1, *model.input.shape[1:]], np.uint8)
-        self._values = {model.input.name: _planes(ops.convert(self._image, np.float32))}
+        self._pixels = _planes(ops.convert(self._image, np.float32))
+        self._values = {model.input.name: self._pixels}
         for layer in model.layers[1:]:
             given = layer.input if isinstance(layer.input, list) else [layer.input]
             inputs = [self._values[tensor.name] for tensor in given]
@@ -35,6 +36,8 @@ class Graph:
     def _translate(self, layer: Any, inputs: list[Value]) -> Value:
         x = inputs[0]
         match type(layer).__name__:
+            case "Rescaling" if self._calibration.peaks and x is self._pixels:
+                return convolutions.pixels(x.node, layer.scale, layer.offset)
             case "Rescaling":
                 scaled = ops.multiply(_planes(x).real(), np.float32(layer.scale))
                 return Planes(ops.add(scaled, np.float32(layer.offset)))

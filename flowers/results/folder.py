@@ -52,7 +52,9 @@ def finish(folder: Path, outcome: Outcome, history: History) -> None:
         with storage.atomic(folder / run.HEAD) as partial:
             head.save(partial)
         with storage.atomic(folder / run.MODEL) as partial:
-            model_file.save(outcome.fitted.backbone, head, partial)
+            backbone = outcome.fitted.backbone
+            is_pretrained = backbone.identity == outcome.data.engine.backbone.identity
+            model_file.save(backbone, head, partial, is_pretrained)
         storage.write_text(folder / run.REPORT, report.render(outcome, history))
     storage.write_text(folder / run.METRICS, json.dumps(outcome.metrics, indent=2) + "\n")
 
