@@ -6,7 +6,8 @@ import time
 from pathlib import Path
 
 import numpy as np
-from harness import ROOT, filled_up, parser, settings_for, verdict
+from harness import ROOT, parser, settings_for, verdict
+from inputs import filled_up
 
 from flowers import pipeline
 from flowers.audit.suspects import find_suspects

@@ -1,6 +1,7 @@
-"""What the benchmarks share: their inputs, the peers' environment, and timing whole processes."""
+"""What the benchmarks share: the peers' environment, and timing whole processes."""
 
 import argparse
+import math
 import os
 import platform
 import shutil
@@ -13,15 +14,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from PIL import Image, ImageOps
-
-from flowers import config, storage
+from flowers import cache_folder, config
+from flowers.overrides import quote_typed
 from flowers.parallel import usable_cores
 
 ROOT = Path(__file__).parent.parent
 PEERS = ROOT / "benchmarks" / "peers"
 FLOWERS = (sys.executable, "-m", "flowers")
-PHOTO_COUNT = 3670
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ class Timing:
     output: str
 
     def __str__(self) -> str:
-        return f"{self.seconds:7.1f} s {self.gigabytes:5.2f} GB"
+        return f"{self.seconds:7.2f} s {self.gigabytes:5.2f} GB"
 
 
 def parser(purpose: str | None) -> argparse.ArgumentParser:
@@ -41,7 +40,7 @@ def parser(purpose: str | None) -> argparse.ArgumentParser:
 
 
 def settings_for(photos: Path, *overrides: str):
-    typed = config.quote_typed(f"data.path={photos}")
+    typed = quote_typed(f"data.path={photos}")
     return config.settings_of(config.compose([typed, *overrides]))
 
 
@@ -52,9 +51,11 @@ def machine() -> str:
     return f"{usable_cores()} cores of {names[0] if names else platform.machine()} {flags}"
 
 
-def timed(*command: object, cache: Path | None = None) -> Timing:
+def timed(
+    *command: object, cache: Path | None = None, fails: bool = False, **variables: str
+) -> Timing:
     """Wall time and peak memory of a whole process."""
-    environment = {**os.environ, **({"FLOWERS_CACHE": str(cache)} if cache else {})}
+    environment = {**os.environ, **variables, **({"FLOWERS_CACHE": str(cache)} if cache else {})}
     with tempfile.TemporaryFile("w+") as log:
         start = time.perf_counter()
         process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log, env=environment)
@@ -62,13 +63,15 @@ def timed(*command: object, cache: Path | None = None) -> Timing:
         seconds = time.perf_counter() - start
         log.seek(0)
         output = log.read()
-    if status:
+    if bool(status) != fails:
         sys.exit(f"{command} failed:\n{output}")
     unit = 1 if sys.platform == "darwin" else 1024
     return Timing(seconds, usage.ru_maxrss * unit / 1e9, output)
 
 
 def verdict(name: str, value: float, *, at_least: float = 0, at_most: float = float("inf")) -> None:
+    if math.isnan(value):  # No peer was run.
+        return
     target = f"at least {at_least:g}" if at_least else f"at most {at_most:g}"
     met = "met" if at_least <= value <= at_most else "MISSED"
     print(f"{name}: {value:.3f} (target {target}: {met})", flush=True)
@@ -81,24 +84,8 @@ def workspace() -> Iterator[Path]:
         folder = Path(name)
         timed(*FLOWERS, "train", f"hydra.run.dir={folder / 'warm-up'}")
         for kind in ("weights", "engines", "models"):
-            shutil.copytree(storage.cache_root() / kind, folder / "cache" / kind)
+            shutil.copytree(cache_folder.cache_root() / kind, folder / "cache" / kind)
         yield folder
-
-
-def filled_up(photos: Path, folder: Path, number: int = PHOTO_COUNT) -> Path:
-    """The photos, then mirrored and shifted copies up to `number`, for timing only."""
-    originals = sorted(photos.glob("*/*.jpg"), key=lambda path: path.name)
-    for index in range(number):
-        copy, original = index // len(originals), originals[index % len(originals)]
-        target = folder / original.parent.name / f"{original.stem}_{copy}.jpg"
-        target.parent.mkdir(parents=True, exist_ok=True)
-        if copy == 0:
-            shutil.copyfile(original, target)
-            continue
-        with Image.open(original) as image:
-            shifted = image.crop((copy // 2, 0, image.width, image.height))
-            (ImageOps.mirror(shifted) if copy % 2 else shifted).save(target, quality=95)
-    return folder
 
 
 def peers_python() -> Path:

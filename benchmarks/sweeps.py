@@ -3,7 +3,8 @@
 import tempfile
 from pathlib import Path
 
-from harness import FLOWERS, ROOT, filled_up, machine, parser, timed, verdict
+from harness import FLOWERS, ROOT, machine, parser, timed, verdict
+from inputs import filled_up
 
 
 def main() -> None:

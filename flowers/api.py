@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from flowers.errors import FlowersError, explained_os_errors
+from flowers.framework import float32_by_default, load_tensorflow
 from flowers.parallel import reuse_freed_memory
 from flowers.results.run import Run
 from flowers.storage import user_path
@@ -32,16 +33,24 @@ def train(
     """
     from flowers import config, pipeline
     from flowers.data import arrays
+    from flowers.overrides import (
+        is_override,
+        merged,
+        overrides_in,
+        overrides_of,
+        quote_typed,
+        train_command,
+    )
     from flowers.training.checkpoint import Plan
 
-    if isinstance(data, str) and config.is_override(data):
+    if isinstance(data, str) and is_override(data):
         overrides = (data, *overrides)
         data = None
     if isinstance(data, str | os.PathLike):
         settings["data.path"] = os.fspath(data)
     is_in_memory = data is not None and not isinstance(data, str | os.PathLike)
-    with explained_os_errors(), ExitStack() as stack:
-        every = [*map(config.quote_typed, overrides), *config.overrides_of(settings)]
+    with explained_os_errors(), float32_by_default(), ExitStack() as stack:
+        every = [*map(quote_typed, overrides), *overrides_of(settings)]
         if resume is not None:
             if output is not None and user_path(output).resolve() != user_path(resume).resolve():
                 raise FlowersError("A resumed run stays in its folder. Leave output out.")
@@ -50,10 +59,10 @@ def train(
             if not is_in_memory:
                 if Path(plan.working_folder).is_dir():
                     stack.enter_context(chdir(plan.working_folder))
-                every = config.merged(config.overrides_in(plan.command), every)
+                every = merged(overrides_in(plan.command), every)
         composed = config.compose(every)
         checked = config.settings_of(composed)
-        source, command = None, config.command(every)
+        source, command = None, train_command(every)
         if is_in_memory:
             source = arrays.from_memory(data, checked.data)
             command = f"flowers.train({', '.join(['arrays', *map(repr, every)])})"
@@ -83,7 +92,6 @@ def dataset(
     from flowers import config
     from flowers.data import streaming
     from flowers.data.sources import open_source
-    from flowers.framework import load_tensorflow
 
     height, width = (image_size, image_size) if isinstance(image_size, int) else image_size
     stream = streaming.Stream(

@@ -4,7 +4,8 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any, TextIO
 
 from tqdm import tqdm
@@ -16,9 +17,27 @@ _streams: list[TextIO] = []
 
 
 @contextmanager
+def silenced() -> Iterator[None]:
+    """TensorFlow's C++ writes to the descriptor, whatever its log level."""
+    sys.stderr.flush()
+    original = os.dup(2)
+    try:
+        with Path(os.devnull).open("wb") as sink:
+            os.dup2(sink.fileno(), 2)
+        yield
+    finally:
+        sys.stderr.flush()
+        os.dup2(original, 2)
+        os.close(original)
+
+
+@contextmanager
 def own_stream() -> Iterator[None]:
     """Remarks and progress stay visible while another thread silences standard error."""
-    if sys.stderr is not sys.__stderr__:
+    descriptor = None
+    with suppress(OSError, AttributeError):  # A notebook's stream may have none.
+        descriptor = sys.stderr.fileno()
+    if descriptor != 2:
         yield
         return
     with os.fdopen(os.dup(2), "w", 1, sys.stderr.encoding, "backslashreplace") as stream:

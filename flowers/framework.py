@@ -94,24 +94,24 @@ def on_device(device: str) -> AbstractContextManager[object]:
     return keras.device("cpu" if keras.backend.backend() == "torch" else "cpu:0")
 
 
+@contextmanager
+def float32_by_default() -> Iterator[None]:
+    """A caller's global mixed precision must reach neither the head nor a cached model."""
+    if "keras" not in sys.modules:
+        yield
+        return
+    config = load_keras().config
+    callers = config.dtype_policy()
+    config.set_dtype_policy("float32")
+    try:
+        yield
+    finally:
+        config.set_dtype_policy(callers)
+
+
 def set_precision(model: Any, policy: str) -> None:
     for layer in model._flatten_layers():  # `layers` leaves out those inside an attention layer.
         layer.dtype_policy = policy
-
-
-@contextmanager
-def silenced() -> Iterator[None]:
-    """TensorFlow's C++ writes to the descriptor, whatever its log level."""
-    sys.stderr.flush()
-    original = os.dup(2)
-    try:
-        with Path(os.devnull).open("wb") as sink:
-            os.dup2(sink.fileno(), 2)
-        yield
-    finally:
-        sys.stderr.flush()
-        os.dup2(original, 2)
-        os.close(original)
 
 
 @contextmanager
@@ -146,7 +146,7 @@ def _hidden(packages: list[str]) -> Iterator[None]:
 def _quiet_start() -> Iterator[None]:
     for name, value in _ENVIRONMENT.items():
         os.environ.setdefault(name, value)
-    with _uninterrupted(), _importing, silenced(), _hidden(_needless):
+    with _uninterrupted(), _importing, console.silenced(), _hidden(_needless):
         was_collecting = gc.isenabled()
         gc.disable()  # The import makes a million objects and no garbage.
         try:

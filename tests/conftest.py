@@ -8,7 +8,7 @@ from helpers import draw_folder
 from hypothesis import HealthCheck, settings
 
 import flowers
-from flowers import storage
+from flowers import cache_folder
 from flowers.cli import main
 
 settings.register_profile(
@@ -67,7 +67,7 @@ def cold_cache(run, cache, tmp_path, monkeypatch):
     folder = tmp_path / "cache"
     for pattern in ("weights/inception_v3*/", "engines/inception_v3-int8*/", "models/inc*/"):
         for entry in cache.glob(pattern):
-            with storage.locked(entry):  # Another worker may be building it.
+            with cache_folder.locked(entry):  # Another worker may be building it.
                 shutil.copytree(entry, folder / entry.relative_to(cache))
     monkeypatch.setenv("FLOWERS_CACHE", str(folder))
     return folder

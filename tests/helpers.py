@@ -18,6 +18,7 @@ from PIL import Image
 from flowers import config, pipeline
 from flowers.data import drawing
 from flowers.data.sources import open_source
+from flowers.overrides import quote_typed
 from flowers.settings import DataSettings, SplitSettings
 
 ROOT = Path(__file__).parent.parent
@@ -87,7 +88,7 @@ def metrics(folder):
 
 
 def settings(*overrides):
-    return config.settings_of(config.compose([config.quote_typed(str(one)) for one in overrides]))
+    return config.settings_of(config.compose([quote_typed(str(one)) for one in overrides]))
 
 
 def prepare(*overrides):

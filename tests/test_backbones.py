@@ -1,9 +1,11 @@
 """The contract of a backbone. Every model in conf/model/ must pass it."""
 
+import sys
+
 import numpy as np
 import pytest
 from golden import make
-from helpers import ROOT, cosines, noise, put, settings, source
+from helpers import ROOT, cosines, noise, process, put, settings, source
 from PIL import Image, ImageDraw
 from safetensors.numpy import load_file, save_file
 
@@ -111,3 +113,18 @@ def test_wrong_weights_are_refused(name):
         chosen = settings(f"model={name}", f"model.weights={file}.safetensors").model
         with pytest.raises(FlowersError, match=error):
             open_backbone(chosen).build()
+
+
+def test_int8_holds_without_vnni(name, model, pictures):
+    """There, sums of products saturate at 16 bits. A process chooses its instructions once."""
+    np.save("pictures.npy", pictures)
+    script = f"""
+import numpy as np
+from helpers import settings
+from flowers.backbones import open_backbone
+from flowers.features.cpu import cpu_engine
+network = cpu_engine(open_backbone(settings("model={name}").model), "auto").start()
+np.save("features.npy", network(list(np.load("pictures.npy"))))
+"""
+    process(sys.executable, "-c", script, ONEDNN_MAX_CPU_ISA="AVX2", PYTHONPATH=str(ROOT / "tests"))
+    assert cosines(np.load("features.npy"), model(np.float32(pictures))).min() > 0.99

@@ -151,3 +151,24 @@ def test_clearing_removes_only_what_flowers_wrote(photos, cold_cache, cli):
     assert "features/inception_v3-int8" in listing and "95.5 MB" in listing
     cli("cache", "--clear")
     assert {path for path in cold_cache.rglob("*") if path.is_file()} == mine
+
+
+def test_remarks_are_seen_while_keras_is_imported_and_its_noise_isnt():
+    script = """
+import os, threading
+from flowers import console, framework
+has_begun, has_spoken = threading.Event(), threading.Event()
+def slow_import(real=framework.load_keras):
+    with console.silenced():
+        has_begun.set()
+        has_spoken.wait()
+        os.write(2, b"noise")
+    real()
+framework.load_keras = slow_import
+with framework.loading_keras():
+    has_begun.wait()
+    console.say("during")
+    has_spoken.set()
+console.say("after")
+"""
+    assert process(sys.executable, "-c", script).stderr == "during\nafter\n"

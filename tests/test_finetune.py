@@ -5,11 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import FLOWERS, metrics, put, rows, settings
+from helpers import FLOWERS, metrics, put, rows, settings, source
 
 import flowers
 from flowers.backbones import inception_v3, open_backbone
-from flowers.training import tuner
+from flowers.data.decode import decode
+from flowers.training import finetune, tuner
 from flowers.training.head import Score
 
 TUNE = ("train=finetune", "train.blocks=1", "train.epochs=2", "split.validation=0")
@@ -139,3 +140,26 @@ def test_the_whole_network_in_bfloat16(photos, monkeypatch, tmp_path):
 def test_a_mistake_gets_one_message(cli, arguments, message):
     error = cli("train", *arguments, fails=True).err
     assert message in error and error.count("\n") == 1
+
+
+def test_arrays_resume_after_running_out_of_memory(photos, monkeypatch):
+    from flowers.training.tuned_model import TunedModel
+
+    def exhausted(*_, **__):
+        raise RuntimeError("RESOURCE_EXHAUSTED")
+
+    samples = source(photos).samples
+    arrays = [decode(one.content(), 64) for one in samples], [one.label for one in samples]
+    with monkeypatch.context() as patch:
+        patch.setattr(TunedModel, "train_on_batch", exhausted)
+        with pytest.raises(flowers.FlowersError, match=r"lower train\.batch_size"):
+            flowers.train(arrays, *TUNE[:3], output="run")
+    with pytest.raises(flowers.FlowersError, match="Repeat that call"):
+        flowers.train(resume="run")
+
+    # The tuned model is kept where it does better on validation.
+    verdicts = [Score(0.5, 1.0), Score(0.5, 0.9)]
+    monkeypatch.setattr(finetune, "_validation", lambda *_: verdicts.pop(0))
+    found = flowers.train(arrays, *TUNE[:3], resume="run").metrics
+    assert found["finetune"]["kept_epoch"] and not verdicts
+    assert found["backbone"]["weights_sha256"] != inception_v3.WEIGHTS.sha256

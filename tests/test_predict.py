@@ -106,3 +106,13 @@ def test_evaluate_asks_for_names_and_doesnt_guess(run, photos, cli):
         "100.0%"
         in cli("evaluate", run.folder, "ids-*", "--labels", "names.txt").out.splitlines()[-1]
     )
+
+
+def test_a_changed_model_never_becomes_the_pretrained_engine(run, photos, cli, monkeypatch):
+    changed = flowers.load(shutil.copytree(run.folder, "changed"))
+    layer = changed.model.get_layer("backbone").get_layer("Conv2d_1a_3x3")
+    layer.kernel.assign(-layer.kernel)
+    changed.model.save("changed/model.keras")
+    monkeypatch.setenv("FLOWERS_CACHE", "empty")
+    assert "has changed since" in cli("predict", "changed", photos, fails=True).err
+    assert not list(Path("empty").glob("engines/*/"))

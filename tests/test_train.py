@@ -21,6 +21,7 @@ from helpers import (
 import flowers
 from flowers.data.decode import decode
 from flowers.features import extract
+from flowers.framework import load_keras
 from flowers.training.bottleneck import Trainer
 from flowers.training.head import Examples
 
@@ -195,3 +196,22 @@ def test_a_thousand_classes():
     assert (
         Trainer(1000, settings().train, 0, "cpu").fit(train, validation).validation.accuracy > 0.95
     )
+
+
+@pytest.mark.parametrize("has_room", [True, False])
+def test_the_model_is_the_same_whatever_the_cache_and_the_callers_precision(
+    has_room, run, photos, cold_cache
+):
+    shutil.rmtree(cold_cache / "models")
+    if not has_room:
+        put(cold_cache / "models", "in the way")
+    config = load_keras().config
+    config.set_dtype_policy("mixed_float16")
+    try:
+        own = flowers.train(photos, "split.folds=0")
+        assert config.dtype_policy().name == "mixed_float16"
+    finally:
+        config.set_dtype_policy("float32")
+    assert {layer.dtype_policy.name for layer in own.model._flatten_layers()} == {"float32"}
+    assert all(map(np.array_equal, own.model.get_weights(), run.model.get_weights()))
+    assert len(list(cold_cache.glob("models/*/*.keras"))) == has_room

@@ -1,7 +1,39 @@
 """What the peers share."""
 
+import csv
+import io
 import pickle
 from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+
+def read_source(path):
+    """Images, opened one at a time, and their labels."""
+    path = Path(path)
+    if path.suffix == ".npz":
+        stored, splits = np.load(path), ("train", "validation", "test")
+        images = (Image.fromarray(one) for split in splits for one in stored[f"{split}_images"])
+        return images, np.concatenate([stored[f"{split}_labels"] for split in splits])
+    if path.suffix == ".npy":
+        lists = np.load(path, allow_pickle=True)
+        images = (Image.fromarray(np.uint8(255 * one)) for part in lists[::2] for one in part)
+        return images, np.concatenate(lists[1::2])
+    if path.suffix == ".csv":
+        _, *rows = csv.reader(path.read_text().splitlines())
+    elif shards := sorted(map(str, path.glob("*-of-*"))):
+        import tensorflow as tf
+
+        keys = ("image/encoded", "image/class/text")
+        wanted = dict.fromkeys(keys, tf.io.FixedLenFeature((), tf.string))
+        parsed = tf.data.TFRecordDataset(shards).map(lambda one: tf.io.parse_example(one, wanted))
+        rows = [
+            (io.BytesIO(one[keys[0]]), one[keys[1]].decode()) for one in parsed.as_numpy_iterator()
+        ]
+    else:
+        rows = [(file, file.parent.name) for file in sorted(path.glob("*/*"))]
+    return (Image.open(file) for file, _ in rows), [label for _, label in rows]
 
 
 def inception(weights):
@@ -44,8 +76,9 @@ def fit_and_save(features, labels, output):
     from sklearn.linear_model import LogisticRegression
     from sklearn.model_selection import train_test_split
 
+    can_stratify = np.unique(labels, return_counts=True)[1].min() > 1
     train, test, train_labels, test_labels = train_test_split(
-        features, labels, test_size=0.2, stratify=labels, random_state=0
+        features, labels, test_size=0.2, stratify=labels if can_stratify else None, random_state=0
     )
     head = LogisticRegression(max_iter=200).fit(train, train_labels)
     Path(output).write_bytes(pickle.dumps(head))

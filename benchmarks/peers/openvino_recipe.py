@@ -4,10 +4,9 @@ With only WEIGHTS OUTPUT it converts the network, which isn't timed.
 """
 
 import sys
-from pathlib import Path
 
 import numpy as np
-from common import fit_and_save, inception
+from common import fit_and_save, inception, read_source
 from PIL import Image
 
 sys.modules["openvino_telemetry"] = None  # Or importing openvino sends usage data.
@@ -24,8 +23,8 @@ def convert(weights, output):
 
 
 def train(photos, _, output):
-    paths = sorted(Path(photos).glob("*/*.jpg"))
-    features = np.empty((len(paths), 2048), np.float32)
+    images, labels = read_source(photos)
+    features = np.empty((len(labels), 2048), np.float32)
 
     def keep(request, index):
         features[index] = request.get_output_tensor().data[0]
@@ -35,11 +34,11 @@ def train(photos, _, output):
     )
     queue = openvino.AsyncInferQueue(model)
     queue.set_callback(keep)
-    for index, path in enumerate(paths):
-        image = Image.open(path).convert("RGB").resize((299, 299), Image.Resampling.BILINEAR)
+    for index, opened in enumerate(images):
+        image = opened.convert("RGB").resize((299, 299), Image.Resampling.BILINEAR)
         queue.start_async(np.asarray(image, np.float32).transpose(2, 0, 1)[None] / 127.5 - 1, index)
     queue.wait_all()
-    fit_and_save(features, [path.parent.name for path in paths], output)
+    fit_and_save(features, labels, output)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
-from flowers import storage
+from flowers import cache_folder, storage
 from flowers.download import Download
 from flowers.errors import FlowersError
 from flowers.storage import user_path
@@ -41,7 +41,7 @@ def locate(pinned: HubWeights, local: str | None) -> tuple[Path, str]:
     """The weights file and its SHA-256."""
     if local is None:
         name = pinned.repository.split("/")[-1]
-        folder = storage.cached_folder("weights", name, pinned.sha256, pinned.save)
+        folder = cache_folder.cached_folder("weights", name, pinned.sha256, pinned.save)
         return folder / _FILE, pinned.sha256
     path = user_path(local)
     if not path.is_file():

@@ -2,15 +2,15 @@
 
 from argparse import Namespace
 
-from flowers import console, storage
+from flowers import cache_folder, console
 
 
 def run(options: Namespace) -> None:
-    root, entries = storage.cache_root(), storage.cache_entries()
+    root, entries = cache_folder.cache_root(), cache_folder.cache_entries()
     sizes = {entry: sum(path.lstat().st_size for path in files) for entry, files in entries.items()}
     total = _size(sum(sizes.values()))
     if options.clear:
-        storage.clear(entries)
+        cache_folder.clear(entries)
         console.show(f"Cleared {total} from {root}.")
     elif not entries:
         console.show(f"The cache, {root}, is empty.")

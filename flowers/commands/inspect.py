@@ -8,6 +8,7 @@ from typing import Any
 from flowers import config, console
 from flowers.data import inspection, shards, sources
 from flowers.data.samples import SPLITS
+from flowers.data.survey import survey
 from flowers.errors import FlowersError
 
 _VALUES_SHOWN = 12
@@ -22,7 +23,7 @@ def run(options: Namespace) -> None:
     found: dict[str, Any] = {"kind": kind}
     if kind == "tfrecord":
         paths = [root / name for name in shards.select(root, names)]
-        found |= inspection.survey(paths, keys, options.limit)
+        found |= survey(paths, keys, options.limit)
     elif keys:
         raise FlowersError(f"--keys picks features of TFRecords, and this is {kind} data.")
     if not keys:

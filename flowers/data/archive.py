@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from flowers import console, storage
+from flowers import cache_folder, console, storage
 from flowers.data import files
 from flowers.errors import FlowersError
 
@@ -30,7 +30,9 @@ def is_archive(path: Path) -> bool:
 def unpacked(archive: Path) -> Path:
     """The archive's content, without any folder that merely wraps it."""
     key = storage.file_sha256(archive)
-    return unwrapped(storage.cached_folder("archives", "archive", key, partial(unpack, archive)))
+    return unwrapped(
+        cache_folder.cached_folder("archives", "archive", key, partial(unpack, archive))
+    )
 
 
 def unwrapped(folder: Path) -> Path:

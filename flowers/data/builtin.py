@@ -4,7 +4,7 @@ import shutil
 from functools import partial
 from pathlib import Path
 
-from flowers import console, storage, tables
+from flowers import cache_folder, console, tables
 from flowers.data import archive, convert, drawing, writers
 from flowers.data.sources import open_source
 from flowers.download import Download
@@ -35,12 +35,12 @@ def prepare(dataset: str, kind: str) -> Path:
         key, build = PHOTOS.sha256, _download_photos
 
     def images() -> Path:
-        return archive.unwrapped(storage.cached_folder("datasets", dataset, key, build))
+        return archive.unwrapped(cache_folder.cached_folder("datasets", dataset, key, build))
 
     if kind in ("auto", "directory"):
         return images()
     write = partial(_write_as, kind, dataset)
-    return storage.cached_folder(
+    return cache_folder.cached_folder(
         "datasets", f"{dataset}-{kind}", key, lambda to: write(images(), to)
     )
 

@@ -83,6 +83,10 @@ def read_file(path: Path) -> bytes:
     return path.read_bytes()
 
 
+def from_pixels(pixels: np.ndarray) -> Image.Image:
+    return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+
+
 def _header(image: Image.Image) -> tuple[str, int, int]:
     return image.format or "pixels", image.height, image.width
 
@@ -93,7 +97,7 @@ def _opened(content: Content) -> Iterator[Image.Image]:
         if isinstance(content, bytes):
             yield Image.open(io.BytesIO(content), formats=_FORMATS)
         else:
-            yield Image.fromarray(content[..., 0] if content.shape[2] == 1 else content)
+            yield from_pixels(content)
     except UnidentifiedImageError as error:
         reason = "not an image in a known format" if len(content) else "empty file"
         raise UnreadableImage(reason) from error

@@ -11,7 +11,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from flowers import storage
+from flowers import cache_folder
 from flowers.data import archive
 from flowers.errors import FlowersError
 
@@ -51,7 +51,7 @@ def _load_member(path: Path, npz: zipfile.ZipFile, member: zipfile.ZipInfo) -> A
             file.seek(member.header_offset + _ZIP_NAME_LENGTHS_OFFSET)
             file.seek(int(np.frombuffer(file.read(4), "<u2").sum()), io.SEEK_CUR)
             return _load(file, origin)
-    with npz.open(member) as content, storage.scratch_file() as scratch:
+    with npz.open(member) as content, cache_folder.scratch_file() as scratch:
         shutil.copyfileobj(content, scratch, 1 << 20)
         scratch.seek(0)
         return _load(scratch, origin)

@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import IO
 
-from flowers import console, storage
+from flowers import cache_folder, console
 from flowers.data import archive, example, framing
 from flowers.errors import FlowersError
 
@@ -101,7 +101,7 @@ class RecordStore:
 
     def _keep(self, record: bytes) -> Callable[[], bytes]:
         with self._lock:
-            self._scratch = self._scratch or storage.scratch_file()
+            self._scratch = self._scratch or cache_folder.scratch_file()
             start = self._scratch.seek(0, 2)
             self._scratch.write(record)
         return partial(self._read_kept, self._scratch, start, len(record))

@@ -62,7 +62,7 @@ def build(tf: Any, samples: Sequence[Sample], classes: list[str], stream: Stream
         indices = indices.shuffle(len(samples), stream.seed, reshuffle_each_iteration=True)
     size = stream.batch_size or _UNBATCHED_READ
     indices = indices.batch(size, drop_remainder=stream.drop_remainder and bool(stream.batch_size))
-    load = (_images if stream.decode else _files)(tf, samples, classes, stream)
+    load = _images(tf, samples, classes, stream) if stream.decode else _files(tf, samples)
     batches = indices.map(load, num_parallel_calls=usable_cores(), deterministic=True)
     if stream.batch_size is None:
         batches = batches.unbatch().apply(tf.data.experimental.assert_cardinality(len(samples)))
@@ -92,7 +92,7 @@ def _images(tf: Any, samples: Sequence[Sample], classes: list[str], stream: Stre
     return tf.autograph.experimental.do_not_convert(load)
 
 
-def _files(tf: Any, samples: Sequence[Sample], classes: list[str], stream: Stream) -> Any:
+def _files(tf: Any, samples: Sequence[Sample]) -> Any:
     names = tf.constant([sample.name.encode(errors="surrogateescape") for sample in samples])
 
     def read(indices: np.ndarray) -> np.ndarray:

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from flowers import console
 from flowers.data import decode, example, files, labels, versions
@@ -167,8 +166,7 @@ def as_file(content: Content) -> bytes:
     if isinstance(content, bytes):
         return content
     buffer = io.BytesIO()
-    image = Image.fromarray(content[..., 0] if content.shape[2] == 1 else content)
-    image.save(buffer, "PNG", compress_level=1)
+    decode.from_pixels(content).save(buffer, "PNG", compress_level=1)
     return buffer.getvalue()
 
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from flowers import console
 from flowers.errors import FlowersError
-from flowers.framework import silenced
 from flowers.parallel import batched
 
 _OUT_OF_MEMORY = re.compile(r"resource_?exhausted|out of memory", re.IGNORECASE)
@@ -44,7 +43,7 @@ class FixedBatches:
             console.say(f"The GPU is out of memory. Going on with batches of {self._size}.")
 
     def _run(self, images: list[np.ndarray]) -> np.ndarray:
-        compiling = silenced() if self._batch is None else nullcontext()
+        compiling = console.silenced() if self._batch is None else nullcontext()
         if self._batch is None:
             self._batch = np.zeros((self._size * self._replicas, *images[0].shape), images[0].dtype)
         np.stack(images, out=self._batch[: len(images)])

@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from flowers import storage
+from flowers import cache_folder, storage
 from flowers.data import decode
 from flowers.features.engine import Engine
 
@@ -47,7 +47,9 @@ class FeatureCache:
     def __init__(self, engine: Engine) -> None:
         identity = engine.backbone.identity
         key = (identity, engine.name, engine.version, decode.VERSION, _VERSION)
-        self.folder = storage.cache_entry("features", f"{identity.name}-{engine.precision}", key)
+        self.folder = cache_folder.cache_entry(
+            "features", f"{identity.name}-{engine.precision}", key
+        )
         self._row_type = row_type(identity.width)
         self._pending: dict[bytes, bytes] = {}
         self._flushed_at = time.monotonic()

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from flowers import storage
+from flowers import cache_folder
 from flowers.backbones import Backbone, open_backbone
 from flowers.data.samples import Content, Sample
 from flowers.data.views import View
@@ -80,7 +80,7 @@ def cluster_engine(backbone: Backbone, model: ModelSettings, device: str, addres
     # max_calls=0 keeps a GPU worker, and its compiled model, from one task to the next.
     task = ray.remote(num_cpus=1, num_gpus=int(device == "gpu"), max_calls=0, max_retries=10)
     weights = model.weights and str(user_path(model.weights).absolute())
-    order = _Order(replace(model, weights=weights), device, str(storage.cache_root()))
+    order = _Order(replace(model, weights=weights), device, str(cache_folder.cache_root()))
     submit = functools.partial(task(_compute).remote, order)
     return replace(
         cpu_engine(backbone, model.precision),

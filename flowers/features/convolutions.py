@@ -50,8 +50,7 @@ class Planes:
     halves: Halves | None = None
 
     def real(self) -> Any:
-        if self.halves:
-            raise NotImplementedError("Only a convolution can follow the CPU engine's first one")
+        assert not self.halves
         if self.steps is None:
             return self.node
         scaled = ops.multiply(self.node, _by_channel(self.steps))
@@ -96,7 +95,7 @@ def average(x: Planes) -> Any:
 
 
 def concatenate(parts: list[Planes]) -> Planes:
-    steps = [one.steps for one in parts if one.steps is not None and not (one.offset or one.halves)]
+    steps = [one.steps for one in parts if one.steps is not None and not one.offset]
     if len(steps) < len(parts):
         return Planes(ops.concat([part.real() for part in parts], 1))
     return Planes(ops.concat([part.node for part in parts], 1), np.concatenate(steps))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from flowers import console, storage
+from flowers import cache_folder, console
 from flowers.backbones import Backbone
 from flowers.features.engine import Engine, Network
 from flowers.parallel import usable_cores
@@ -16,12 +16,7 @@ _VERSION = 2
 _REQUESTS_A_CORE = 2  # So that each stream has its next image waiting.
 _FILE = "engine.bin"
 _PROCESSOR = ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")
-_OPTIONS = {
-    "ENABLE_HYPER_THREADING": True,
-    "ENABLE_CPU_PINNING": False,
-    # Otherwise the layers left in float run in bfloat16 on some processors.
-    "INFERENCE_PRECISION_HINT": "f32",
-}
+_ANY_CORE = {"ENABLE_HYPER_THREADING": True, "ENABLE_CPU_PINNING": False}
 
 
 def cpu_engine(backbone: Backbone, precision: str, cores: int | None = None) -> Engine:
@@ -41,17 +36,17 @@ def cpu_engine(backbone: Backbone, precision: str, cores: int | None = None) -> 
 
 
 def _start(backbone: Backbone, precision: str, cores: int) -> Network:
-    from flowers.features.vino import openvino
+    from flowers.features.vino import TRUE_FLOAT32, openvino
 
     core = openvino.Core()
     processor = [core.get_property("CPU", name) for name in _PROCESSOR]
-    folder = storage.cached_folder(
+    folder = cache_folder.cached_folder(
         "engines",
         f"{backbone.identity.name}-{precision}",
         (backbone.identity, _VERSION, openvino.__version__, processor),
         partial(_convert, core, backbone, precision),
     )
-    options = {"NUM_STREAMS": cores, "INFERENCE_NUM_THREADS": cores, **_OPTIONS}
+    options = {"NUM_STREAMS": cores, "INFERENCE_NUM_THREADS": cores, **_ANY_CORE, **TRUE_FLOAT32}
     compiled = core.import_model((folder / _FILE).read_bytes(), "CPU", options)
     idle: SimpleQueue[Any] = SimpleQueue()
     for _ in range(_REQUESTS_A_CORE * cores):
@@ -71,9 +66,10 @@ def _convert(core: Any, backbone: Backbone, precision: str, folder: Path) -> Non
     """Stored compiled, which halves the time that it takes to start."""
     from flowers.features.calibration import calibrate
     from flowers.features.graph import Graph
+    from flowers.features.vino import TRUE_FLOAT32
 
     console.say(f"Preparing the {precision} engine, once.")
     model = backbone.build()
     graph = Graph(model, calibrate(model) if precision == "int8" else None)
-    compiled = core.compile_model(graph.model(graph.features), "CPU", _OPTIONS)
+    compiled = core.compile_model(graph.model(graph.features), "CPU", TRUE_FLOAT32)
     (folder / _FILE).write_bytes(compiled.export_model().getbuffer())

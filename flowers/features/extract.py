@@ -7,7 +7,7 @@ from itertools import chain
 
 import numpy as np
 
-from flowers import console, storage
+from flowers import cache_folder, console, storage
 from flowers.data import views
 from flowers.data.decode import decode
 from flowers.data.samples import Entry, Sample, Skipped, content_hash, hash_samples
@@ -85,7 +85,7 @@ def _extract(entries: list[Entry], engine: Engine) -> Features:
     computed = 0
     if missing:
         # Parallel runs on the same images wait here, then find the first one's work in the cache.
-        with storage.locked(cache.folder / min(entry.content_hash for entry in entries)[:16]):
+        with cache_folder.locked(cache.folder / min(entry.content_hash for entry in entries)[:16]):
             take_from_cache()
             todo = [entries[indices[0]] for indices in missing.values()]
             for entry, outcome in _compute_and_store(todo, engine, cache):
@@ -169,7 +169,7 @@ def _compute_and_store(
 def _allocate(number: int, kind: np.dtype) -> np.ndarray:
     if number * kind.itemsize <= _MOST_BYTES_IN_MEMORY:
         return np.zeros(number, kind)
-    with storage.scratch_file() as file:
+    with cache_folder.scratch_file() as file:
         # Writing to a mapped page that a full disk can't hold would kill the process.
         storage.reserve(file, number * kind.itemsize)
         return np.memmap(file, kind, "r+", shape=number)

@@ -2,12 +2,12 @@
 
 from functools import cache, partial
 
-from flowers import storage
+from flowers import cache_folder, console
 from flowers.backbones import Backbone
 from flowers.features.batches import FixedBatches
 from flowers.features.engine import Engine, Network
 from flowers.features.replicas import Replicas
-from flowers.framework import load_keras, load_tensorflow, set_precision, silenced
+from flowers.framework import load_keras, load_tensorflow, set_precision
 
 _VERSION = 1
 _BATCH_SIZE = 128  # For each GPU.
@@ -16,7 +16,7 @@ _BATCH_SIZE = 128  # For each GPU.
 def gpu_engine(backbone: Backbone, precision: str, hardware: str) -> Engine:
     precision = "mixed_float16" if precision == "auto" else precision
     _configure(load_keras().backend.backend())
-    with silenced():
+    with console.silenced():
         replicas = Replicas("gpu")
     return Engine(
         backbone,
@@ -33,7 +33,7 @@ def gpu_engine(backbone: Backbone, precision: str, hardware: str) -> Engine:
 
 def _start(backbone: Backbone, precision: str, replicas: Replicas) -> Network:
     keras = load_keras()
-    with silenced(), replicas.scope():
+    with console.silenced(), replicas.scope():
         network = backbone.build()
         set_precision(network, precision)
         images = keras.Input(network.input.shape[1:], dtype="uint8")
@@ -50,7 +50,7 @@ def _configure(backend: str) -> None:
 
         jax.config.update("jax_default_matmul_precision", "float32")
         if not jax.config.jax_compilation_cache_dir:
-            folder = storage.cache_entry("compiled", "jax", jax.__version__)
+            folder = cache_folder.cache_entry("compiled", "jax", jax.__version__)
             jax.config.update("jax_compilation_cache_dir", str(folder))
     else:
         import torch

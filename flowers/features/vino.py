@@ -12,7 +12,18 @@ sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
 import openvino
 import openvino.opset13 as ops
 
-__all__ = ["channels_first", "channels_last", "floats", "int8_weights", "openvino", "ops"]
+__all__ = [
+    "TRUE_FLOAT32",
+    "channels_first",
+    "channels_last",
+    "floats",
+    "int8_weights",
+    "openvino",
+    "ops",
+]
+
+TRUE_FLOAT32 = {"INFERENCE_PRECISION_HINT": "f32"}
+"""Otherwise float layers run in bfloat16 on some processors."""
 
 
 def floats(values: Any) -> np.ndarray:

@@ -59,8 +59,9 @@ class Dashboard(AbstractContextManager["Dashboard"]):
             picture = pictures.confusion_picture(outcome.confusion, classes)
             self._add_image(f"{name}/confusion_matrix", step, picture)
             self._add_pr_curves(name, step, outcome.scored[name], classes)
+            if not outcome.is_trial:
+                self._add_image(f"{name}/mistakes", step, _mistakes_picture(outcome))
         if not outcome.is_trial:
-            self._add_image(f"{outcome.headline}/mistakes", step, _mistakes_picture(outcome))
             projector.write(self._folder, outcome.data)
 
     def _add_pr_curves(self, name: str, step: int, scored: Scored, classes: list[str]) -> None:

@@ -5,12 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from flowers import storage
+from flowers import console, storage
 from flowers.data import drawing
 from flowers.errors import FlowersError
-from flowers.framework import on_device, silenced
+from flowers.framework import on_device
 from flowers.results import model_file
-from flowers.results.formats import FORMATS, Classifier
+from flowers.results.formats import FORMATS
+from flowers.results.model_file import Classifier
 from flowers.results.run import LABELS, Run
 
 TOLERANCE = 0.25
@@ -35,7 +36,7 @@ def export(run: Run, kind: str, output: Path, force: bool = False) -> float:
     chosen.require_available()
     with on_device("cpu"), storage.atomic(output) as partial:
         own = model_file.classifier(run.model)
-        with silenced(), warnings.catch_warnings(action="ignore"):
+        with console.silenced(), warnings.catch_warnings(action="ignore"):
             chosen.write(run, partial)
             difference = _largest_difference(own, chosen.open(partial))
         if not difference <= TOLERANCE:

@@ -48,6 +48,7 @@ def finish(folder: Path, outcome: Outcome, history: History) -> None:
         if not (outcome.is_trial and rows is _suspects):
             tables.write(folder / name, header.split(","), rows(outcome))
     storage.write_text(folder / run.LABELS, "".join(f"{name}\n" for name in selection.classes))
+    metrics = outcome.metrics
     if not outcome.is_trial:
         with storage.atomic(folder / run.HEAD) as partial:
             head.save(partial)
@@ -55,8 +56,9 @@ def finish(folder: Path, outcome: Outcome, history: History) -> None:
             backbone = outcome.fitted.backbone
             is_pretrained = backbone.identity == outcome.data.engine.backbone.identity
             model_file.save(backbone, head, partial, is_pretrained)
+        metrics = {**metrics, "model_checksum": model_file.checksum(folder / run.MODEL)}
         storage.write_text(folder / run.REPORT, report.render(outcome, history))
-    storage.write_text(folder / run.METRICS, json.dumps(outcome.metrics, indent=2) + "\n")
+    storage.write_text(folder / run.METRICS, json.dumps(metrics, indent=2) + "\n")
 
 
 def _split(outcome: Outcome) -> Rows:

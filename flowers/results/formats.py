@@ -14,10 +14,8 @@ from flowers.data.decode import decode
 from flowers.errors import FlowersError
 from flowers.framework import load_keras, load_tensorflow
 from flowers.results import model_file
+from flowers.results.model_file import Classifier
 from flowers.results.run import MODEL, Run
-
-Classifier = Callable[[np.ndarray], np.ndarray]
-"""From one float32 RGB 0-255 image, with a batch axis, to probabilities."""
 
 _ONNX_OPSET = 18  # The first whose Resize can antialias.
 

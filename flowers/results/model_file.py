@@ -2,6 +2,7 @@
 
 import io
 import json
+import time
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
@@ -9,15 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from flowers import storage
+from flowers import cache_folder
 from flowers.backbones import Backbone
 from flowers.errors import FlowersError
 from flowers.framework import load_keras, on_device
 from flowers.training.head import Head
 
+Classifier = Callable[[np.ndarray], np.ndarray]
+"""From one float32 RGB 0-255 image, with a batch axis, to probabilities."""
+
 _VERSION = 1
 """Raised when the layers change, which retires the cached models."""
-_BLANK = "blank.keras"
+_BLANK, _WEIGHTS = "blank.keras", "model.weights.h5"
 
 
 def resized(images: Any, size: int) -> Any:
@@ -31,15 +35,28 @@ def resized(images: Any, size: int) -> Any:
 
 def save(backbone: Backbone, head: Head, path: Path, is_pretrained: bool) -> None:
     """Building the backbone takes far longer than copying it, so a pretrained one is cached."""
-    if is_pretrained:
-        key = (backbone.identity, _VERSION, load_keras().__version__)
-        folder = storage.cached_folder(
+    blank = _cached_blank(backbone) if is_pretrained else None
+    if blank is None:
+        _save_blank(backbone, blank := path)
+    _put_head(blank, head, path)
+
+
+def checksum(path: Path) -> int:
+    """Of the weights. The zip's index holds it, so this reads next to nothing."""
+    _require_zip(path)
+    with zipfile.ZipFile(path) as archive:
+        return archive.getinfo(_WEIGHTS).CRC
+
+
+def _cached_blank(backbone: Backbone) -> Path | None:
+    key = (backbone.identity, _VERSION, load_keras().__version__)
+    try:
+        folder = cache_folder.cached_folder(
             "models", backbone.identity.name, key, lambda new: _save_blank(backbone, new / _BLANK)
         )
-        _put_head(folder / _BLANK, head, path)
-    else:
-        _save_blank(backbone, path)
-        _put_head(path, head, path)
+    except OSError:  # A cache with no room is no reason to lose a trained head.
+        return None
+    return folder / _BLANK
 
 
 def _save_blank(backbone: Backbone, path: Path) -> None:
@@ -56,8 +73,11 @@ def _put_head(blank: Path, head: Head, path: Path) -> None:
     import h5py
 
     with zipfile.ZipFile(blank) as archive:
-        metadata, layers = archive.read("metadata.json"), json.loads(archive.read("config.json"))
-        weights = io.BytesIO(archive.read("model.weights.h5"))
+        metadata, layers = (
+            json.loads(archive.read(f"{name}.json")) for name in ("metadata", "config")
+        )
+        weights = io.BytesIO(archive.read(_WEIGHTS))
+    metadata["date_saved"] = time.strftime("%Y-%m-%d@%H:%M:%S")
     layers["config"]["layers"][-1]["config"]["units"] = len(head.bias)
     with h5py.File(weights, "r+") as stored:
         variables = stored["layers/dense/vars"]
@@ -65,21 +85,31 @@ def _put_head(blank: Path, head: Head, path: Path) -> None:
             del variables[name]
             variables[name] = values.astype(np.float32)
     with zipfile.ZipFile(path, "w") as archive:
-        archive.writestr("metadata.json", metadata)
+        archive.writestr("metadata.json", json.dumps(metadata))
         archive.writestr("config.json", json.dumps(layers))
-        archive.writestr("model.weights.h5", weights.getbuffer())
+        archive.writestr(_WEIGHTS, weights.getbuffer())
+
+
+def _require_zip(path: Path) -> None:
+    if not zipfile.is_zipfile(path):
+        raise FlowersError(f"{path} is missing or damaged. Copy the whole run folder again.")
 
 
 def load(path: Path) -> Any:
-    if not zipfile.is_zipfile(path):
-        raise FlowersError(f"{path} is missing or damaged. Copy the whole run folder again.")
+    _require_zip(path)
     return load_keras().saving.load_model(path, compile=False)
 
 
-def classifier(model: Any) -> Callable[[np.ndarray], np.ndarray]:
+def classifier(model: Any) -> Classifier:
     """Calls the model as it stands, which beats compiling it for each size of image."""
     return lambda images: load_keras().ops.convert_to_numpy(model(images))
 
 
-def load_backbone(path: Path) -> Any:
+def load_backbone(path: Path, trained_checksum: int) -> Any:
+    """Its engine and features are cached for all runs of that backbone, so it must be unchanged."""
+    if checksum(path) != trained_checksum:
+        raise FlowersError(
+            f"{path} has changed since it was trained. Put the original back, and use the changed "
+            "model with Keras itself."
+        )
     return load(path).get_layer("backbone")

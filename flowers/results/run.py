@@ -87,11 +87,13 @@ class Run:
     def engine(self, device: str, images: int) -> Engine:
         """It needs no download: if it isn't cached, it is made from the run's own model."""
         require_choice("device", device, "auto", "cpu", "gpu")
+        # A GPU server that was set up by hand may lack OpenVINO.
         if device == "auto" and images < _FEWEST_FOR_GPU and find_spec("openvino"):
             device = "cpu"
         if device not in self._engines:
             identity = Identity(**self.metrics["backbone"])
-            backbone = Backbone(identity, partial(model_file.load_backbone, self.folder / MODEL))
+            saved = self.folder / MODEL, self.metrics["model_checksum"]
+            backbone = Backbone(identity, partial(model_file.load_backbone, *saved))
             precision = "float32" if self.metrics["precision"] == "float32" else "auto"
             self._engines[device] = choose_engine(backbone, precision, device)
         return self._engines[device]

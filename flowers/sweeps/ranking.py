@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from flowers import config, console, tables
+from flowers import console, tables
+from flowers.overrides import plain
 from flowers.sweeps.trials import Trial
 
 _ROWS_SHOWN = 25
@@ -78,7 +79,7 @@ def _spread(scores: list[float]) -> tuple[str, str, str]:
 
 
 def _values(trial: Trial) -> dict[str, str]:
-    pairs = (config.plain(override).partition("=") for override in trial.overrides)
+    pairs = (plain(override).partition("=") for override in trial.overrides)
     return {key.lstrip("+"): value for key, _, value in pairs}
 
 

@@ -7,9 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from flowers import config, console, pipeline, storage
+from flowers import cache_folder, config, console, pipeline, storage
 from flowers.errors import FlowersError
 from flowers.features import cluster
+from flowers.overrides import SWEEP_FLAGS, merged, overrides_of, quote_typed, train_command
 from flowers.results import summary
 from flowers.results.run import CONFIG, FORMAT_VERSION, METRICS, Run
 from flowers.storage import user_path
@@ -22,7 +23,7 @@ _FOLDER_SETTING = "hydra.sweep.dir="
 
 
 def start(arguments: Sequence[str]) -> None:
-    chosen = [config.quote_typed(text) for text in arguments if text.startswith(_FOLDER_SETTING)]
+    chosen = [quote_typed(text) for text in arguments if text.startswith(_FOLDER_SETTING)]
     folder = user_path(config.compose(chosen).hydra.sweep.dir).absolute()
     if any(folder.glob("*")):
         hint = f"continue it with resume={folder}" if (folder / _PLAN).exists() else "empty it"
@@ -38,9 +39,11 @@ def resume(folder: Path, more: Sequence[str]) -> None:
     """Run the sweep again. Finished trials answer from their records, so a seeded search retraces
     its steps and goes on as if it had never stopped."""
     plan = json.loads((folder / _PLAN).read_bytes())
+    if plan["format_version"] > FORMAT_VERSION:
+        raise FlowersError(f"A later release began {folder}. Upgrade flowers.")
     if Path(plan["working_folder"]).is_dir():
         os.chdir(plan["working_folder"])
-    _sweep(config.merged(plan["arguments"], more), folder)
+    _sweep(merged(plan["arguments"], more), folder)
 
 
 def _sweep(arguments: list[str], folder: Path) -> None:
@@ -49,11 +52,11 @@ def _sweep(arguments: list[str], folder: Path) -> None:
         "working_folder": str(Path.cwd()),
         "arguments": arguments,
     }
-    job = partial(_trial, folder, storage.cache_root(), plan)
-    hydra_arguments = [text for text in arguments if text not in config.SWEEP_FLAGS]
+    job = partial(_trial, folder, cache_folder.cache_root(), plan)
+    hydra_arguments = [text for text in arguments if text not in SWEEP_FLAGS]
     if "hydra/launcher=ray" in arguments:
         hydra_arguments += _ray_overrides(arguments)
-    hydra_arguments += config.overrides_of({_FOLDER_SETTING[:-1]: folder})
+    hydra_arguments += overrides_of({_FOLDER_SETTING[:-1]: folder})
     config.run_with_hydra(["-m", *hydra_arguments], job)
     _save(plan, folder)
     _finish(folder)
@@ -122,7 +125,7 @@ def _finish(folder: Path) -> None:
 
 
 def _train_winner(best: Trial, folder: Path) -> Run:
-    command = config.command(best.overrides)
+    command = train_command(best.overrides)
     is_finished, begun = (folder / METRICS).exists(), Plan.find(folder)
     if is_finished and Run(folder).metrics["command"] == command:
         return Run(folder)

@@ -8,6 +8,7 @@ from typing import Any
 
 from flowers import config, console, pipeline, storage
 from flowers.errors import CantContinue, FlowersError, explained_os_errors
+from flowers.overrides import train_command
 from flowers.results.run import FORMAT_VERSION, METRICS
 from flowers.settings import Settings
 from flowers.training.experiment import Prepared
@@ -105,7 +106,7 @@ def run_trial(composed: Any, overrides: list[str], folder: Path, sweep: Path, re
 
 def _train(trial: Trial, settings: Settings, folder: Path) -> Trial:
     (folder / METRICS).unlink(missing_ok=True)  # Left by a trial that was killed at its very end.
-    job = pipeline.Job(settings, folder, config.command(trial.overrides), role="trial")
+    job = pipeline.Job(settings, folder, train_command(trial.overrides), role="trial")
     metrics = pipeline.train(job, shared_data).metrics
     if metrics["headline"] is None:
         raise FlowersError(

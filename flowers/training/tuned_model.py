@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from flowers import console
 from flowers.errors import FlowersError
 from flowers.features.batches import is_out_of_memory
 from flowers.features.replicas import Replicas
-from flowers.framework import load_keras, silenced
+from flowers.framework import load_keras
 from flowers.training.head import Score
 from flowers.training.head_layer import HeadLayer
 
@@ -47,7 +48,7 @@ class TunedModel(keras.Model):  # type: ignore[name-defined]
 
     def step(self, inputs: np.ndarray, labels: np.ndarray, rate: float) -> Score:
         try:
-            with self._replicas.scope(), nullcontext() if self._has_stepped else silenced():
+            with self._replicas.scope(), nullcontext() if self._has_stepped else console.silenced():
                 self.optimizer.learning_rate = rate
                 self.reset_metrics()
                 spread = map(self._replicas.spread, (inputs, labels))

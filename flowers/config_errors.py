@@ -1,0 +1,65 @@
+"""Hydra's and OmegaConf's errors, reworded with their remedy."""
+
+import dataclasses
+import difflib
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from omegaconf.errors import OmegaConfBaseException
+
+from flowers.errors import FlowersError
+from flowers.settings import FitSettings, Settings
+
+
+@contextmanager
+def explained_errors() -> Iterator[None]:
+    try:
+        yield
+    except MissingConfigException as error:
+        group, _, choice = str(error.missing_cfg_file).rpartition("/")
+        if group.startswith("hydra/") and choice in ("optuna", "ray"):
+            remedy = f'In the clone, run: pip install ".[{choice}]"'
+            raise FlowersError(f"The {choice} extra isn't installed. {remedy}") from error
+        if not error.options:
+            raise FlowersError(f"There is no config {error.missing_cfg_file}.") from error
+        hint = f" For a path, use data.path={choice}" if group == "data" else ""
+        options = ", ".join(error.options)
+        raise FlowersError(
+            f"{group} must be one of {options}. Received: {choice}.{hint}"
+        ) from error
+    except OverrideParseException as error:
+        raise FlowersError(
+            f"Can't read {error.override!r}. Settings are written SETTING=VALUE, with no spaces "
+            "around the sign; `flowers train --help` lists them."
+        ) from error
+    except (HydraException, OmegaConfBaseException) as error:
+        raise FlowersError(_explanation(error)) from error
+
+
+def _explanation(error: Exception) -> str:
+    first_line = str(error).strip().partition("\n")[0]
+    if match := re.match(r"Could not override '(.+?)'", first_line):
+        return _unknown(match[1])
+    if match := re.match(r"Ambiguous value for argument '(.+)'", first_line):
+        return f"{match[1]} has several values. To try each of them, add -m."
+    key = getattr(error, "full_key", None)
+    if key and " not in " in first_line:
+        return _unknown(key)
+    cause = str(error.__cause__ or "").strip().partition("\n")[0]
+    return " ".join(filter(None, (key and f"{key}:", first_line, cause)))
+
+
+def _unknown(key: str) -> str:
+    if re.fullmatch(r"train\.(blocks|head)(\.\w+)?", key):
+        heads = ", ".join(f"train.head.{field.name}" for field in dataclasses.fields(FitSettings))
+        return f"Can't set {key}. Only train=finetune has train.blocks, {heads}."
+    known = []
+    for group in dataclasses.fields(Settings):
+        inner = dataclasses.fields(group.type) if dataclasses.is_dataclass(group.type) else ()
+        known += [f"{group.name}.{field.name}" for field in inner] or [group.name]
+    close = [name for name in known if name.endswith("." + key.rpartition(".")[2])]
+    close = close or difflib.get_close_matches(key, known, n=1)
+    hint = f" Did you mean {close[0]}?" if close else ""
+    return f"There is no setting {key}.{hint} `flowers train --help` lists them all."
