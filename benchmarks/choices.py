@@ -40,11 +40,12 @@ def main() -> None:
             print(f"{name:16} split {seed} {timing} {metrics.get('finetune', '')}", flush=True)
             return metrics["test"]["accuracy"], timing.seconds
 
-        def train_timm(_: str, seed: int) -> tuple[float, float]:
+        def train_timm(name: str, seed: int) -> tuple[float, float]:
             weights = next(cache.glob("weights/inception*/model.safetensors"))
             split = next(folder.glob(f"*-{seed}/split.csv"))  # From any choice before it.
             recipe = (peers_python(), PEERS / "timm_finetune.py")
             timing = timed(*recipe, options.photos, weights, split)
+            print(f"{name:16} split {seed} {timing}", flush=True)
             return float(timing.output.split()[-1]), timing.seconds
 
         few_photos = folder / "few"

@@ -69,10 +69,12 @@ def timed(
     return Timing(seconds, usage.ru_maxrss * unit / 1e9, output)
 
 
-def verdict(name: str, value: float, *, at_least: float = 0, at_most: float = float("inf")) -> None:
+def verdict(
+    name: str, value: float, *, at_least: float = -math.inf, at_most: float = math.inf
+) -> None:
     if math.isnan(value):  # No peer was run.
         return
-    target = f"at least {at_least:g}" if at_least else f"at most {at_most:g}"
+    target = f"at least {at_least:g}" if at_most == math.inf else f"at most {at_most:g}"
     met = "met" if at_least <= value <= at_most else "MISSED"
     print(f"{name}: {value:.3f} (target {target}: {met})", flush=True)
 

@@ -35,7 +35,8 @@ def test_train_py_works_with_no_data_and_no_noise():
     assert "cross-validated" in done.stdout and f"predict {folder}" in done.stdout
     assert "data.path=FOLDER" in done.stderr
     starts = {line.split()[0] for line in done.stderr.splitlines()}
-    assert starts <= {"Using", "Writing", "Records:", "Downloading", "Preparing", "Device:"}
+    expected = {"Using", "Writing", "Records:", "Downloading", "Preparing", "Device:"}
+    assert starts <= expected, done.stderr
 
 
 def test_the_run_folder(run):

@@ -15,7 +15,6 @@ from flowers.parallel import usable_cores
 _VERSION = 2
 _REQUESTS_A_CORE = 2  # So that each stream has its next image waiting.
 _FILE = "engine.bin"
-_PROCESSOR = ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")
 _ANY_CORE = {"ENABLE_HYPER_THREADING": True, "ENABLE_CPU_PINNING": False}
 
 
@@ -39,11 +38,10 @@ def _start(backbone: Backbone, precision: str, cores: int) -> Network:
     from flowers.features.vino import TRUE_FLOAT32, openvino
 
     core = openvino.Core()
-    processor = [core.get_property("CPU", name) for name in _PROCESSOR]
     folder = cache_folder.cached_folder(
         "engines",
         f"{backbone.identity.name}-{precision}",
-        (backbone.identity, _VERSION, openvino.__version__, processor),
+        (backbone.identity, _VERSION, _runtime(core)),
         partial(_convert, core, backbone, precision),
     )
     options = {"NUM_STREAMS": cores, "INFERENCE_NUM_THREADS": cores, **_ANY_CORE, **TRUE_FLOAT32}
@@ -60,6 +58,15 @@ def _start(backbone: Backbone, precision: str, cores: int) -> Network:
             idle.put(request)
 
     return network
+
+
+def _runtime(core: Any) -> str:
+    """The release and instruction set that compiled code is bound to. Only a model tells them."""
+    from flowers.features.vino import openvino, ops
+
+    number = ops.parameter([1], np.float32)
+    compiled = core.compile_model(openvino.Model([number], [number]), "CPU")
+    return compiled.get_property("RUNTIME_REQUIREMENTS")
 
 
 def _convert(core: Any, backbone: Backbone, precision: str, folder: Path) -> None:

@@ -1,6 +1,7 @@
 """A sweep from start to finish. Hydra chooses and launches the trials."""
 
 import json
+import logging
 import os
 from collections.abc import Sequence
 from functools import partial
@@ -57,6 +58,7 @@ def _sweep(arguments: list[str], folder: Path) -> None:
     if "hydra/launcher=ray" in arguments:
         hydra_arguments += _ray_overrides(arguments)
     hydra_arguments += overrides_of({_FOLDER_SETTING[:-1]: folder})
+    logging.getLogger("optuna.storages").setLevel(logging.WARNING)
     config.run_with_hydra(["-m", *hydra_arguments], job)
     _save(plan, folder)
     _finish(folder)

@@ -75,7 +75,7 @@ def batches(train: Examples, steps: int, seed: int) -> Any:
         features, labels = tf.numpy_function(lambda: next(endless), [], kinds)
         features.set_shape((None, train.matrix.shape[1]))
         labels.set_shape((None,))
-        return features, labels
+        return tf.cast(features, "float32"), labels  # In the model, float16 makes oneDNN complain.
 
     options = tf.data.Options()
     options.autotune.enabled = False
