@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from flowers.api import dataset, load, train
     from flowers.results.run import Prediction, Run
 
+__version__ = "0.1.0.dev0"
 __all__ = ["FlowersError", "Prediction", "Run", "dataset", "load", "records", "train"]
 
 # Imported on first use, so that the command line starts at once.

@@ -7,7 +7,7 @@ import re
 import sys
 from collections.abc import Sequence
 
-from flowers import console, framework
+from flowers import __version__, console, framework
 from flowers.errors import FlowersError, explained_os_errors
 from flowers.parallel import reuse_freed_memory
 
@@ -42,6 +42,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 def _parse(arguments: list[str]) -> argparse.Namespace:
     """Settings such as `split.seed=1` may stand anywhere after the command."""
+    # Hints name the data as `train` takes it, so that works here too.
+    arguments = [text.removeprefix("data.path=") for text in arguments]
     settings = [text for text in arguments if _SETTING.match(text) and not os.path.lexists(text)]
     options = _parser().parse_args([text for text in arguments if text not in settings])
     options.settings = settings
@@ -62,6 +64,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="flowers", description="Turn labelled images into a trained Keras classifier."
     )
+    parser.add_argument("--version", action="version", version=f"flowers {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, purpose: str, settings: str = "") -> argparse.ArgumentParser:

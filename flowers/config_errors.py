@@ -3,6 +3,7 @@
 import dataclasses
 import difflib
 import re
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,7 +11,14 @@ from hydra.errors import HydraException, MissingConfigException, OverrideParseEx
 from omegaconf.errors import OmegaConfBaseException
 
 from flowers.errors import FlowersError
-from flowers.settings import FitSettings, Settings
+from flowers.settings import DATA_KINDS, FitSettings, Settings
+
+_SHORT_NAMES = {
+    "lr": "learning_rate",
+    "wd": "weight_decay",
+    "bs": "batch_size",
+    "val": "validation",
+}
 
 
 @contextmanager
@@ -18,21 +26,24 @@ def explained_errors() -> Iterator[None]:
     try:
         yield
     except MissingConfigException as error:
+        group, _, choice = str(error.missing_cfg_file).partition("/")
+        if group == "data":
+            raise FlowersError(
+                f"data must be one of {', '.join(DATA_KINDS)}. Received: {choice}. "
+                f"For a path, use data.path={shlex.quote(choice)}"
+            ) from error
         group, _, choice = str(error.missing_cfg_file).rpartition("/")
         if group.startswith("hydra/") and choice in ("optuna", "ray"):
             remedy = f'In the clone, run: pip install ".[{choice}]"'
             raise FlowersError(f"The {choice} extra isn't installed. {remedy}") from error
         if not error.options:
             raise FlowersError(f"There is no config {error.missing_cfg_file}.") from error
-        hint = f" For a path, use data.path={choice}" if group == "data" else ""
         options = ", ".join(error.options)
-        raise FlowersError(
-            f"{group} must be one of {options}. Received: {choice}.{hint}"
-        ) from error
+        raise FlowersError(f"{group} must be one of {options}. Received: {choice}.") from error
     except OverrideParseException as error:
         raise FlowersError(
             f"Can't read {error.override!r}. Settings are written SETTING=VALUE, with no spaces "
-            "around the sign; `flowers train --help` lists them."
+            "around the sign. Put quotes around a value with spaces. See `flowers train --help`."
         ) from error
     except (HydraException, OmegaConfBaseException) as error:
         raise FlowersError(_explanation(error)) from error
@@ -59,7 +70,8 @@ def _unknown(key: str) -> str:
     for group in dataclasses.fields(Settings):
         inner = dataclasses.fields(group.type) if dataclasses.is_dataclass(group.type) else ()
         known += [f"{group.name}.{field.name}" for field in inner] or [group.name]
-    close = [name for name in known if name.endswith("." + key.rpartition(".")[2])]
+    typed = key.rpartition(".")[2]
+    close = [name for name in known if name.endswith("." + _SHORT_NAMES.get(typed, typed))]
     close = close or difflib.get_close_matches(key, known, n=1)
     hint = f" Did you mean {close[0]}?" if close else ""
     return f"There is no setting {key}.{hint} `flowers train --help` lists them all."

@@ -27,7 +27,8 @@ def quote_typed(argument: str, in_sweep: bool = False) -> str:
     """Make `data.path=Fleurs d'été (2024)` mean what it says."""
     key, equals, value = argument.partition("=")
     if not equals and not key.startswith(("-", "~")) and user_path(key).exists():
-        raise FlowersError(f"Settings are written SETTING=VALUE. Did you mean data.path={key}?")
+        meant = f"data.path={shlex.quote(key)}"
+        raise FlowersError(f"Settings are written SETTING=VALUE. Did you mean {meant}?")
     if key.lstrip("+") not in _TEXT_SETTINGS or value == "null":
         return argument
     if key.startswith("hydra.") and value.startswith("~"):

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, fields
 
 from flowers.errors import FlowersError
 
+DATA_KINDS = ("auto", "directory", "tfrecord", "npy", "csv")
 _MOST_VIEWS = 100
 
 
@@ -37,7 +38,7 @@ class DataSettings:
     value_range: list[float] | None = None
 
     def __post_init__(self) -> None:
-        require_choice("data", self.kind, "auto", "directory", "tfrecord", "npy", "csv")
+        require_choice("data", self.kind, *DATA_KINDS)
         _require(self.path != "", "data.path", "a folder, file, archive or glob", "nothing")
         if self.shape is not None:
             valid = len(self.shape) in (2, 3) and min(self.shape) > 0
@@ -138,7 +139,8 @@ class Settings:
     cluster: str | None
 
     def __post_init__(self) -> None:
-        require_choice("dataset", self.dataset, "sample", "flower_photos")
+        allowed = "one of sample, flower_photos (for your own images, use data.path)"
+        _require(self.dataset in ("sample", "flower_photos"), "dataset", allowed, self.dataset)
         require_choice("device", self.device, "auto", "cpu", "gpu")
         _require(0 <= self.seed < 2**31, "seed", "from 0 to 2147483647", self.seed)
         if self.train.blocks and self.split.folds:

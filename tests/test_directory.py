@@ -132,3 +132,13 @@ def test_an_archive_bomb_and_a_damaged_archive_are_refused(monkeypatch):
         source("bomb.zip")
     with pytest.raises(FlowersError, match="damaged"):
         source(put("cut.zip", Path("bomb.zip").read_bytes()[:200]))
+
+
+def test_inspect_accounts_for_every_image(cli):
+    tree("data", "a/1.png", "a/2.png", "b/3.png", "stray.png")
+    shutil.copy("data/a/1.png", "data/b/copy.png")
+    Path("data/c").mkdir()
+    shown = cli("inspect", "data.path=data").out
+    assert "5 images in 2 classes" in shown and "These folders are empty: c" in shown
+    (total,) = (line.split() for line in shown.splitlines() if "(all)" in line)
+    assert total == ["(all)", "5", "2", "0", "0", "3"] and "stray.png: no label" in shown

@@ -65,6 +65,10 @@ def test_a_moved_run_works_offline_on_an_empty_cache(run, photos, cli, monkeypat
     assert cli("predict", "moved", photos / "daisy").out == expected
     put("moved/metrics.json", json.dumps({**run.metrics, "format_version": 2}))
     assert "Upgrade flowers" in cli("predict", "moved", photos, fails=True).err
+    assert (
+        f"such as {run.folder}"
+        in cli("predict", run.folder.with_name("RUN"), photos, fails=True).err
+    )
     assert "isn't a finished run" in cli("predict", "empty", photos, fails=True).err
 
 

@@ -108,3 +108,8 @@ def test_a_stopped_search_resumes_as_if_undisturbed(sweep, cli, monkeypatch):
         in Path("whole/optimization_results.yaml").read_text()
     )
     assert "start a new one" in cli("train", "resume=stopped", "train.epochs=4", fails=True).err
+
+
+def test_a_ranking_on_few_images_says_so(sweep):
+    output = sweep("seed=0,1", "train.epochs=1")
+    assert "3 test images, too few" in output.out and "Add split.folds" in output.err

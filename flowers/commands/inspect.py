@@ -46,9 +46,10 @@ def _lines(found: dict[str, Any]) -> Iterator[str]:
         yield "\nProblems:" if found["problems"] else "\nNo problems found."
         yield from (f"  {problem}" for problem in found["problems"])
     skipped = found.get("skipped", [])
-    yield from (f"    {item['sample']}: {item['reason']}" for item in skipped[:_SKIPPED_SHOWN])
+    yield from ["\nLeft out:"] * bool(skipped)
+    yield from (f"  {item['sample']}: {item['reason']}" for item in skipped[:_SKIPPED_SHOWN])
     if len(skipped) > _SKIPPED_SHOWN:
-        yield f"    ... --json lists all {len(skipped):,}."
+        yield f"  ... --json lists all {len(skipped):,}."
 
 
 def _record_lines(found: dict[str, Any]) -> Iterator[str]:
@@ -79,9 +80,10 @@ def _image_lines(found: dict[str, Any]) -> Iterator[str]:
     yield "Formats: " + ", ".join(f"{number:,} {name}" for name, number in found["formats"].items())
     sizes = (f"{name} {size['width']}x{size['height']}" for name, size in found["sizes"].items())
     yield f"Sizes: {', '.join(sizes)}\n"
+    by_class = found["splits_by_class"]
+    counts = [(name, number, by_class[name]) for name, number in found["classes"].items()]
     rows = [
-        (name, number, *found["splits_by_class"][name].values())
-        for name, number in found["classes"].items()
+        (name, number, *splits.values(), number - sum(splits.values()))
+        for name, number, splits in (*counts, ("(all)", found["images"], found["splits"]))
     ]
-    total = ("(all)", sum(found["classes"].values()), *found["splits"].values())
-    yield console.table([("class", "images", *SPLITS), *rows, total])
+    yield console.table([("class", "images", *SPLITS, "left out"), *rows])

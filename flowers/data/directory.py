@@ -1,5 +1,6 @@
 """A folder per class, possibly inside or around a folder per split."""
 
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -7,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from flowers import console
-from flowers.data import decode, labels
+from flowers.data import decode, files, labels
 from flowers.data.samples import TRAIN, Sample, Source, are_ids, sorted_classes, split_in, words
 from flowers.settings import DataSettings
 
@@ -30,6 +31,8 @@ def read(root: Path, names: list[str], settings: DataSettings) -> Source:
         source.samples.append(Sample(name, label, partial(_read, root, name), split))
     source.classes = sorted_classes(source.samples)
     source.warnings += _doubts(folders, names, source.classes)
+    if source.classes and (empty := _empty_folders(root)):
+        source.warnings.append(f"These folders are empty: {console.some(empty)}")
     if settings.labels:
         _name_classes(source, labels.find_file(settings.labels, root))
     others = sorted(set(names) - set(images))
@@ -44,6 +47,11 @@ def _folders(images: list[str]) -> list[Folders]:
     single = {path[0] for path in folders if path and path[1:2] != path[:1]}
     doubled = {name for name in {path[0] for path in folders if path} - single if split_in(name)}
     return [path[1:] if path and path[0] in doubled else path for path in folders]
+
+
+def _empty_folders(root: Path) -> list[str]:
+    folders = (path for path in files.visible(root) if path.is_dir() and os.access(path, os.R_OK))
+    return [path.name for path in folders if not files.visible(path)]
 
 
 def _doubts(folders: list[Folders], names: list[str], classes: list[str]) -> Iterator[str]:

@@ -86,15 +86,20 @@ def require_readable(unreadable: Sequence[Skipped], total: int) -> None:
         console.warn(f"Skipped {images}, such as {first.sample} ({first.reason}).")
 
 
+def leave_out_unlabelled(source: Source) -> list[Skipped]:
+    unlabelled = [Skipped(one.name, "no label") for one in source.samples if one.label is None]
+    if unlabelled:
+        images = console.count(len(unlabelled), "image")
+        console.warn(f"Left out {images} with no label, such as {unlabelled[0].sample}.")
+    return unlabelled
+
+
 def select(
     source: Source, entries: Sequence[Entry], unreadable: list[Skipped], settings: SplitSettings
 ) -> Selection:
     """`entries` and `unreadable` are what became of the source's labelled samples."""
     require_readable(unreadable, len(entries) + len(unreadable))
-    unlabelled = [Skipped(one.name, "no label") for one in source.samples if one.label is None]
-    if unlabelled:
-        images = console.count(len(unlabelled), "image")
-        console.warn(f"Left out {images} with no label, such as {unlabelled[0].sample}.")
+    unlabelled = leave_out_unlabelled(source)
     division = divide(entries, settings)
     for note in division.notes:
         console.say(note)

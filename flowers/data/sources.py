@@ -62,9 +62,11 @@ def kind_of(root: Path, names: list[str], path: str, settings: DataSettings) -> 
         return "csv"
     if images or any(directory.holds_image(root, name) for name in others):
         return "directory"
-    found = f"only {console.some(names, 5)}" if names else "nothing"
+    found = f"it holds only {console.some(names, 5)}" if names else "it holds nothing"
+    if names == [Path(path).name]:
+        found = "it isn't an image or a data set"
     raise FlowersError(
-        f"Found no images in {path}: it holds {found}. flowers reads a folder per class, "
+        f"Found no images in {path}: {found}. flowers reads a folder per class, "
         "TFRecord shards, .npy and .npz arrays, and a .csv of paths and labels."
     )
 

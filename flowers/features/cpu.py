@@ -75,7 +75,7 @@ def _convert(core: Any, backbone: Backbone, precision: str, folder: Path) -> Non
     from flowers.features.graph import Graph
     from flowers.features.vino import TRUE_FLOAT32
 
-    console.say(f"Preparing the {precision} engine, once.")
+    console.say(f"Preparing the {precision} engine, once for this network.")
     model = backbone.build()
     graph = Graph(model, calibrate(model) if precision == "int8" else None)
     compiled = core.compile_model(graph.model(graph.features), "CPU", TRUE_FLOAT32)

@@ -7,7 +7,7 @@ import numpy as np
 
 from flowers import console, tables
 from flowers.data.samples import TRAIN, Source, are_ids
-from flowers.data.selection import require_labels, require_readable
+from flowers.data.selection import leave_out_unlabelled, require_labels, require_readable
 from flowers.errors import FlowersError
 from flowers.features.extract import extract
 from flowers.results import metrics
@@ -30,7 +30,7 @@ def evaluate(run: Run, source: Source, device: str) -> dict[str, Any]:
     found = {
         **metrics.measure(probabilities, labels, run.classes),
         "unknown_classes": dict(unknown),
-        "unlabelled": len(source.samples) - len(source.labelled),
+        "unlabelled": len(leave_out_unlabelled(source)),
         "skipped": [{"sample": item.sample, "reason": item.reason} for item in features.unreadable],
         "seen_in_training": int((~is_new).sum()),
     }

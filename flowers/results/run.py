@@ -101,9 +101,12 @@ class Run:
 
 def _read_metrics(folder: Path) -> dict[str, Any]:
     if not (folder / METRICS).is_file():
-        inside = sorted(path.parent for path in folder.glob(f"*/{METRICS}"))
-        hint = f"Name a run inside it, such as {inside[-1]}" if inside else "Name a run's folder"
-        raise FlowersError(f"{folder} isn't a finished run: it has no {METRICS}. {hint}.")
+        around, cause = folder, f"it has no {METRICS}"
+        if not folder.is_dir():
+            around, cause = folder.parent, "there is no such folder"
+        runs = sorted(path.parent for path in around.glob(f"*/{METRICS}"))
+        example = f", such as {runs[-1]}" if runs else ""
+        raise FlowersError(f"{folder} isn't a finished run: {cause}. Name a run's folder{example}.")
     try:
         metrics = json.loads((folder / METRICS).read_bytes())
         version = int(metrics["format_version"])

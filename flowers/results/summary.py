@@ -61,7 +61,8 @@ def basis(metrics: Mapping[str, Any]) -> str:
         return ""
     images = metrics[name]["images"]
     if name != CROSS_VALIDATION:
-        return f"on {console.count(images, f'{name} image')}"
+        doubt = ", too few to mean much" * (images < FEWEST_FOR_A_HEADLINE)
+        return f"on {console.count(images, f'{name} image')}{doubt}"
     text = f"cross-validated in {metrics[name]['folds']} folds on {images:,} images"
     is_small = (metrics["counts"][TEST] or metrics["counts"][VALIDATION]) < FEWEST_FOR_A_HEADLINE
     return text + ", since too few are held out for one split to mean much" * is_small

@@ -9,15 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from flowers import cache_folder, config, console, pipeline, storage
+from flowers.data.samples import VALIDATION
 from flowers.errors import FlowersError
 from flowers.features import cluster
 from flowers.overrides import SWEEP_FLAGS, merged, overrides_of, quote_typed, train_command
 from flowers.results import summary
-from flowers.results.run import CONFIG, FORMAT_VERSION, METRICS, Run
+from flowers.results.run import CONFIG, CROSS_VALIDATION, FORMAT_VERSION, METRICS, Run
 from flowers.storage import user_path
 from flowers.sweeps.ranking import Ranking
 from flowers.sweeps.trials import RECORD, Trial, run_trial, shared_data
 from flowers.training.checkpoint import Plan
+from flowers.training.experiment import FEWEST_FOR_A_HEADLINE
 
 _PLAN, _WINNER = "sweep.json", "best"
 _FOLDER_SETTING = "hydra.sweep.dir="
@@ -124,6 +126,11 @@ def _finish(folder: Path) -> None:
     )
     console.show(summary.describe(winner))
     console.show(f"To repeat it:\n  {winner.metrics['command']}")
+    judges = winner.metrics["counts"][VALIDATION]
+    if judges < FEWEST_FOR_A_HEADLINE and CROSS_VALIDATION not in winner.metrics:
+        remedy = "" if "finetune" in winner.metrics else " Add split.folds=5 for a steadier one."
+        images = console.count(judges, "validation image")
+        console.warn(f"With {images}, this ranking is largely luck.{remedy}")
 
 
 def _train_winner(best: Trial, folder: Path) -> Run:

@@ -93,7 +93,7 @@ def finetune(
         best = best if after.rank > before.rank else start
         console.say(
             f"On validation: {before.accuracy:.1%} before fine-tuning and {after.accuracy:.1%} "
-            f"after. Keeping the {'first' if best is start else 'fine-tuned'} model."
+            f"after. Keeping the model from {'before' if best is start else 'after'}."
         )
     summary: dict[str, object] = {
         "blocks": tuner.blocks,
