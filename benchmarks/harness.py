@@ -8,7 +8,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -56,17 +55,14 @@ def timed(
 ) -> Timing:
     """Wall time and peak memory of a whole process."""
     environment = {**os.environ, **variables, **({"FLOWERS_CACHE": str(cache)} if cache else {})}
+    stopwatch = [sys.executable, "-S", ROOT / "benchmarks" / "stopwatch.py", *map(str, command)]
     with tempfile.TemporaryFile("w+") as log:
-        start = time.perf_counter()
-        process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log, env=environment)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
+        done = subprocess.run(stopwatch, stdout=subprocess.PIPE, stderr=log, env=environment)
         log.seek(0)
         output = log.read()
-    if bool(status) != fails:
+    if bool(done.returncode) != fails:
         sys.exit(f"{command} failed:\n{output}")
-    unit = 1 if sys.platform == "darwin" else 1024
-    return Timing(seconds, usage.ru_maxrss * unit / 1e9, output)
+    return Timing(*map(float, done.stdout.split()), output)
 
 
 def verdict(

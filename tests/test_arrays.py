@@ -1,5 +1,6 @@
 import os
 import pickle
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -106,3 +107,21 @@ def test_a_cut_file_is_reported(name):
     np.save("c.npy", IMAGES)
     with pytest.raises(FlowersError, match="damaged"):
         source(put(name, Path(name).read_bytes()[:900]))
+
+
+@pytest.mark.parametrize("protocol", [3, 4])
+def test_a_bundles_large_images_are_mapped(protocol):
+    images = [np.float32(noise(seed, (300, 300, 3))) for seed in range(8)]
+    bundle = np.array([images, list(range(8)), [], [], [], []], object)
+    with Path("a.npy").open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(bundle))
+        pickle.dump(bundle, file, protocol)
+    tracemalloc.start()
+    loaded = npy_files.load(Path("a.npy"))
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < images[0].nbytes and np.array_equal(loaded[0], images)
+    for share in (0.01, 0.5, 0.9999):
+        put("cut.npy", Path("a.npy").read_bytes()[: int(share * Path("a.npy").stat().st_size)])
+        with pytest.raises(FlowersError, match="damaged"):
+            npy_files.load(Path("cut.npy"))

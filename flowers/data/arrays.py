@@ -10,7 +10,7 @@ import numpy as np
 
 from flowers import console
 from flowers.data import labels, npy_files, pixels, versions
-from flowers.data.npy_files import Array
+from flowers.data.pickles import Array
 from flowers.data.samples import SPLITS, Sample, Source, sorted_classes, split_in, words
 from flowers.errors import FlowersError
 from flowers.settings import DataSettings

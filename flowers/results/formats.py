@@ -18,6 +18,7 @@ from flowers.results.model_file import Classifier
 from flowers.results.run import MODEL, Run
 
 _ONNX_OPSET = 18  # The first whose Resize can antialias.
+_ONNX_PASSES = ("optimize_transpose", "fold_constants", "einsum_optimizer")
 
 
 @dataclass(frozen=True)
@@ -88,14 +89,20 @@ def _open_tflite(path: Path) -> Classifier:
 
 def _write_onnx(run: Run, path: Path) -> None:
     """tf2onnx can't translate TensorFlow's antialiased resize, so ONNX's own goes in front."""
+    from unittest import mock
+
     import onnx
-    import tf2onnx
+    import tf2onnx.optimizer
     from onnx import helper
 
     function, signature = _after_resizing(run, batch=None)
-    model, _ = tf2onnx.convert.from_function(
-        function, signature, opset=_ONNX_OPSET, custom_op_handlers={"Erfc": (_erfc, [])}
-    )
+    # Each pass of the optimiser keeps a copy of all weights, and with this unset makes another.
+    os.environ["TF2ONNX_CATCH_ERRORS"] = "FALSE"
+    passes = {name: tf2onnx.optimizer._optimizers[name] for name in _ONNX_PASSES}
+    with mock.patch.object(tf2onnx.optimizer, "_optimizers", passes):
+        model, _ = tf2onnx.convert.from_function(
+            function, signature, opset=_ONNX_OPSET, custom_op_handlers={"Erfc": (_erfc, [])}
+        )
     graph, size = model.graph, run.metrics["backbone"]["size"]
     graph.initializer.append(helper.make_tensor("size", onnx.TensorProto.INT64, [2], [size, size]))
     front = [

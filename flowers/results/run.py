@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from flowers.backbones import Backbone, Identity
 from flowers.data import inputs
@@ -73,13 +74,15 @@ class Run:
             return list(self.stream(inputs.gather(images, DataSettings()), device))
 
     def stream(self, samples: Sequence[Sample], device: str = "auto") -> Iterator[Prediction]:
-        head = self.head
+        head, libraries = self.head, ThreadpoolController()
         rows = compute(samples, self.engine(device, len(samples)))
         for sample, row in zip(samples, rows, strict=True):
             if isinstance(row, UnreadableImage):
                 yield Prediction(sample.name, None, 0.0, {}, str(row))
                 continue
-            (chances,) = head.probabilities(row["features"][None])
+            # NumPy's idle threads spin, and would take the cores from the engine.
+            with libraries.limit(limits=1, user_api="blas"):
+                (chances,) = head.probabilities(row["features"][None])
             order = np.argsort(-chances, kind="stable")
             ranked = {self.classes[index]: float(chances[index]) for index in order}
             yield Prediction(sample.name, self.classes[order[0]], float(chances.max()), ranked)
