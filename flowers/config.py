@@ -78,7 +78,7 @@ def settings_of(config: DictConfig) -> Settings:
         # The model's file lends `train` some defaults, which aren't settings of their own.
         own["train"] = OmegaConf.to_container(config.train, resolve=True)
         own["model"] = OmegaConf.masked_copy(
-            config.model, [key for key in config.model if key != "head_defaults"]
+            config.model, [key for key in config.model if not str(key).endswith("_defaults")]
         )
         schema = OmegaConf.structured(Settings)
         OmegaConf.set_readonly(schema, False)

@@ -3,9 +3,10 @@ defaults:
   - bottleneck@head
   - _self_
 
-blocks: 7  # counted from the top; 12 is the whole network
-learning_rate: 1.5e-4  # the peak, after a warm-up and before a cosine decay
+blocks: ${model.finetune_defaults.blocks}  # counted from the top; 12 is the whole network
+# The peak, after a warm-up and before a cosine decay.
+learning_rate: ${model.finetune_defaults.learning_rate}
 epochs: 2
-batch_size: 16
+batch_size: 32
 dropout: 0.2
 weight_decay: 0.0
