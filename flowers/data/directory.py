@@ -31,7 +31,7 @@ def read(root: Path, names: list[str], settings: DataSettings) -> Source:
         source.samples.append(Sample(name, label, partial(_read, root, name), split))
     source.classes = sorted_classes(source.samples)
     source.warnings += _doubts(folders, names, source.classes)
-    if source.classes and (empty := _empty_folders(root)):
+    if source.classes and (empty := _empty_folders(root, names)):
         source.warnings.append(f"These folders are empty: {console.some(empty)}")
     if settings.labels:
         _name_classes(source, labels.find_file(settings.labels, root))
@@ -49,8 +49,10 @@ def _folders(images: list[str]) -> list[Folders]:
     return [path[1:] if path and path[0] in doubled else path for path in folders]
 
 
-def _empty_folders(root: Path) -> list[str]:
-    folders = (path for path in files.visible(root) if path.is_dir() and os.access(path, os.R_OK))
+def _empty_folders(root: Path, names: list[str]) -> list[str]:
+    found = {name.partition("/")[0] for name in names}
+    others = (path for path in files.visible(root) if path.name not in found)
+    folders = (path for path in others if path.is_dir() and os.access(path, os.R_OK))
     return [path.name for path in folders if not files.visible(path)]
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import Any
 
 from flowers.data import decode
-from flowers.data.samples import SPLITS, Content, Skipped, Source, hash_samples
+from flowers.data.samples import SPLITS, Content, Source, hash_samples, without_labels
 from flowers.data.split import divide
 from flowers.settings import SplitSettings
 
@@ -22,8 +22,7 @@ def summarise(source: Source, settings: SplitSettings) -> dict[str, Any]:
     for entry, split in zip(labelled, division.splits, strict=True):
         by_class[str(entry.sample.label)][split or "skipped"] += 1
     totals = sum(by_class.values(), Counter())
-    unlabelled = [entry for entry in entries if entry.sample.label is None and source.classes]
-    strays = [Skipped(entry.sample.name, "no label") for entry in unlabelled]
+    strays = without_labels(entry.sample for entry in entries) if source.classes else []
     problems = [*source.warnings, *division.warnings]
     for number, what in (
         (len(unreadable), "unreadable"),

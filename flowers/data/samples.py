@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -78,6 +78,10 @@ class Source:
             console.say(note)
         for warning in self.warnings:
             console.warn(warning)
+
+
+def without_labels(samples: Iterable[Sample]) -> list[Skipped]:
+    return [Skipped(sample.name, "no label") for sample in samples if sample.label is None]
 
 
 def are_ids(classes: Sequence[str]) -> bool:

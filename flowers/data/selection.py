@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from flowers import console, storage
-from flowers.data.samples import SPLITS, TRAIN, Entry, Skipped, Source
+from flowers.data.samples import SPLITS, TRAIN, Entry, Skipped, Source, without_labels
 from flowers.data.split import divide
 from flowers.errors import FlowersError
 from flowers.settings import SplitSettings
@@ -87,7 +87,7 @@ def require_readable(unreadable: Sequence[Skipped], total: int) -> None:
 
 
 def leave_out_unlabelled(source: Source) -> list[Skipped]:
-    unlabelled = [Skipped(one.name, "no label") for one in source.samples if one.label is None]
+    unlabelled = without_labels(source.samples)
     if unlabelled:
         images = console.count(len(unlabelled), "image")
         console.warn(f"Left out {images} with no label, such as {unlabelled[0].sample}.")
