@@ -11,7 +11,7 @@ from inputs import filled_up
 
 from flowers import pipeline
 from flowers.audit.suspects import find_suspects
-from flowers.results import report
+from flowers.results import recorder, report
 from flowers.results.dashboard import Dashboard
 
 
@@ -49,7 +49,7 @@ def main() -> None:
     seconds: dict[str, float] = {}
     for owner, name in (
         (pipeline, "find_duplicates"),
-        (pipeline, "find_suspects"),
+        (recorder, "find_suspects"),
         (Dashboard, "add_outcome"),
         (report, "render"),
     ):

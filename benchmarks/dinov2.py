@@ -23,7 +23,7 @@ def main() -> None:
     verdict("Accuracy in 5 folds", 100 * run.metrics["cross_validation"]["accuracy"], at_least=97)
 
     samples = open_source(str(options.photos), DataSettings()).labelled
-    engine = cpu_engine(open_backbone(ModelSettings("dinov2", None, "auto", "final_pool")), "auto")
+    engine = cpu_engine(open_backbone(ModelSettings("dinov2", None, "auto", "auto")), "auto")
     for number in (8, options.images):  # The first warms up.
         start = time.perf_counter()
         list(compute(samples[:number], engine))

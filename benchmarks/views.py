@@ -26,13 +26,12 @@ def main() -> None:
             drawn = np.array([rows[labels == label][:MOST] for label in np.unique(labels)])
             viewed = np.tile(drawn.ravel(), VIEWS)
             features = with_views(data.features, viewed, data.engine)
-            augmented = replace(data, features=features, viewed=viewed)
+            augmented = replace(data, features=features, viewed=viewed, starts={})
             others = data.examples(np.setdiff1d(every, drawn))
             for each, found in scores.items():
                 for part in np.split(drawn, MOST // each, axis=1):
-                    heads = (
-                        trainer.fit(one.augmented(part.ravel())).head for one in (data, augmented)
-                    )
+                    sets = [(one, one.augmented(part.ravel())) for one in (data, augmented)]
+                    heads = (trainer.fit(own, start=one.start_for(own)).head for one, own in sets)
                     found.append([100 * head.score(others).accuracy for head in heads])
         for each, found in scores.items():
             (without, with_them), gains = np.mean(found, axis=0), np.diff(found)

@@ -25,6 +25,7 @@ split:
   test: 0.1  # 0 for a final fit
   seed: 0
   folds: null  # of cross-validation; 0 for none; by default 5 where few images are held out
+  own: true  # keep the data's own split, if it has one; false to divide afresh
   group_by: null  # a regular expression; names with the same match stay in one split
   reuse: null  # an earlier run, whose split is kept
 

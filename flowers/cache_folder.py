@@ -5,17 +5,21 @@ import os
 import tempfile
 import zlib
 from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import IO
 
 import platformdirs
 
-from flowers.storage import remove, short_hash, user_path
+from flowers import chunks, storage
+from flowers.storage import short_hash, user_path
 
 _MANIFEST = ".manifest"
 _KINDS = ("weights", "engines", "models", "features", "datasets", "archives", "compiled")
-_ENTRY_NAME = "*-" + "[0-9a-f]" * 16
+_UNLISTED = ".unlisted"
+"""Inside an entry, the folder that a build or another library is filling."""
+_HASH = "[0-9a-f]" * 16
+_ENTRY_NAME = f"*-{_HASH}"
 
 
 def cache_root() -> Path:
@@ -43,63 +47,78 @@ def cache_entry(kind: str, name: str, key: object) -> Path:
 
 
 def cached_folder(kind: str, name: str, key: object, build: Callable[[Path], object]) -> Path:
-    """The folder that `build` fills: built once for each `key`, and again if it gets damaged."""
+    """The folder with what `build` writes: built once for each `key`, and again if damaged."""
     folder = cache_entry(kind, name, key)
-    if _is_intact(folder):
-        return folder
-    with locked(folder):
-        if not _is_intact(folder):
-            # The manifest comes last, so an interrupted build reads as a damaged one.
-            remove(folder)
-            folder.mkdir()
-            try:
-                build(folder)
-                names = [path.relative_to(folder).as_posix() for path in _files(folder)]
-                manifest = {name: _checksum(folder / name) for name in names}
-                (folder / _MANIFEST).write_text(json.dumps(manifest))
-            except BaseException:
-                remove(folder)
-                raise
+    if not _is_intact(folder):
+        with locked(folder):
+            if not _is_intact(folder):
+                _rebuild(folder, build)
     return folder
+
+
+def folder_for_library(kind: str, name: str, key: object) -> Path:
+    """A folder that another library fills. Whatever it comes to hold counts as the cache's."""
+    folder = cache_entry(kind, name, key)
+    _begin(folder)
+    return folder / _UNLISTED
 
 
 def cache_entries() -> dict[Path, list[Path]]:
     """Each entry of the cache, with the files in it that flowers wrote."""
     found = sorted(path for kind in _KINDS for path in (cache_root() / kind).glob(_ENTRY_NAME))
-    return {
-        entry: _own_files(entry) for entry in found if entry.is_dir() and not entry.is_symlink()
-    }
+    folders = (path for path in found if path.is_dir() and not path.is_symlink())
+    return {folder: own for folder in folders if (own := _own_files(folder))}
 
 
 def clear(entries: dict[Path, list[Path]]) -> None:
     """Remove those files, and then the folders that this leaves empty."""
     for kind in _KINDS:
-        for lock in (cache_root() / kind).glob(f"{_ENTRY_NAME}.lock"):
-            lock.unlink()
+        locks = (cache_root() / kind).glob(f"{_ENTRY_NAME}.lock")
+        storage.remove_files(filter(storage.is_empty_file, locks), within=cache_root())
     for entry, files in entries.items():
-        for path in files:
-            path.unlink(missing_ok=True)
-        for folder in (*sorted(entry.rglob("*"), reverse=True), entry, entry.parent):
-            with suppress(OSError):
-                folder.rmdir()
+        if _manifest(entry) is not None:
+            storage.remove(entry / _UNLISTED)
+        storage.remove_files(files, within=cache_root())
+
+
+def _begin(folder: Path) -> None:
+    """An empty manifest marks the entry as flowers's own, and as unfinished."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / _MANIFEST).write_text("{}")
+    (folder / _UNLISTED).mkdir(exist_ok=True)
+
+
+def _rebuild(folder: Path, build: Callable[[Path], object]) -> None:
+    staged = folder / _UNLISTED
+    storage.remove_files(_own_files(folder), within=folder)
+    storage.remove(staged)
+    try:
+        _begin(folder)
+        build(staged)
+        paths = storage.files_below(staged)
+        manifest = {path.relative_to(staged).as_posix(): _checksum(path) for path in paths}
+        (folder / _MANIFEST).write_text(json.dumps(manifest))
+        storage.move_into(staged, folder)
+    except BaseException:
+        storage.remove(staged)
+        storage.remove_files([folder / _MANIFEST], within=folder.parent)
+        raise
+    storage.remove(staged)
 
 
 def _own_files(entry: Path) -> list[Path]:
-    files = _files(entry)
     if entry.parent.name == "features":
-        return [path for path in files if path.suffix in (".chunk", ".lock")]
+        locks = filter(storage.is_empty_file, entry.glob(f"{_HASH}.lock"))
+        return [*filter(chunks.is_chunk, entry.glob("*.chunk")), *locks]
     listed = _manifest(entry)
-    if listed is None:  # An interrupted build, or a backend's compiled code.
-        return files
+    if listed is None:
+        return []
+    names = {_MANIFEST, *listed}
     return [
         path
-        for path in files
-        if path.name == _MANIFEST or path.relative_to(entry).as_posix() in listed
+        for path in storage.files_below(entry)
+        if path.relative_to(entry).as_posix() in names or path.is_relative_to(entry / _UNLISTED)
     ]
-
-
-def _files(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.rglob("*") if path.is_file())
 
 
 def _manifest(folder: Path) -> dict[str, int] | None:
@@ -110,8 +129,8 @@ def _manifest(folder: Path) -> dict[str, int] | None:
 
 
 def _is_intact(folder: Path) -> bool:
-    listed = _manifest(folder)
-    return listed is not None and all(
+    listed = _manifest(folder) or {}
+    return bool(listed) and all(
         (folder / name).is_file() and _checksum(folder / name) == checksum
         for name, checksum in listed.items()
     )

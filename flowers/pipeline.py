@@ -1,17 +1,17 @@
 """source -> samples -> decode -> backbone -> feature cache -> split -> head -> run folder"""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from flowers import console
+from flowers import config, console, run_files
 from flowers.audit.duplicates import find_duplicates
-from flowers.audit.suspects import find_suspects
-from flowers.backbones import open_backbone
+from flowers.backbones import final_width_to_choose, open_backbone
 from flowers.data import builtin
-from flowers.data.samples import SPLITS, TEST, TRAIN, VALIDATION, Source
+from flowers.data.pixels import TrainedPixels
+from flowers.data.samples import TEST, TRAIN, VALIDATION, Source
 from flowers.data.selection import require_classes, require_trainable, select
 from flowers.data.sources import open_source
 from flowers.features.cluster import cluster_engine
@@ -20,13 +20,15 @@ from flowers.features.extract import extract, with_views
 from flowers.framework import loading_keras
 from flowers.parallel import reuse_freed_memory
 from flowers.results import folder as run_folder
-from flowers.results.dashboard import Dashboard
 from flowers.results.outcome import Outcome
+from flowers.results.recorder import Recorder
 from flowers.results.run import CROSS_VALIDATION, Run
 from flowers.settings import Settings
-from flowers.training.checkpoint import Checkpoint
-from flowers.training.experiment import Experiment, Prepared
+from flowers.training import fold_plan
+from flowers.training.checkpoint import Checkpoint, Plan
+from flowers.training.experiment import Experiment
 from flowers.training.finetune import finetune
+from flowers.training.prepared import Prepared
 
 
 @dataclass(frozen=True)
@@ -56,40 +58,54 @@ def prepare(settings: Settings, source: Source | None = None) -> Prepared:
         features = extract(source.labelled, engine)
         selection = select(source, features.entries, features.unreadable, settings.split)
         require_trainable(source, selection)
-        duplicates = find_duplicates(selection, features.thumbnails)
-    viewed = np.tile(selection.rows(TRAIN), settings.train.views)
-    if settings.train.views:
-        features = with_views(features, viewed, engine)
-    return Prepared(origin, engine, features, selection, duplicates, viewed)
+        duplicates = find_duplicates(selection, features.matrix, features.thumbnails)
+        pixels = TrainedPixels(
+            source.value_range.to_keep(), features.are_greyscale(), source.is_channels_first
+        )
+        viewed = np.tile(selection.rows(TRAIN), settings.train.views)
+        if settings.train.views:
+            features = with_views(features, viewed, engine)
+        final_width = final_width_to_choose(settings.model)
+        data = Prepared(
+            origin, engine, features, selection, duplicates, viewed, pixels, final_width
+        )
+        data.start_for(data.augmented(selection.rows(TRAIN)))  # While Keras may still be loading.
+    return data
 
 
 def train(job: Job, get_data: Callable[[Settings], Prepared] = prepare) -> Run:
-    settings, is_trial = job.settings, job.role == "trial"
-    run_folder.require_vacant(job.folder)
-    checkpoint = Checkpoint(job.folder, job.command, job.role, settings)
-    data = get_data(settings)
-    checkpoint.require_same(data)
-    experiment = Experiment(data, settings)
-    run_folder.begin(job.folder, settings)
-    checkpoint.begin(data)
-    with Dashboard(job.folder, settings) as dashboard:
-        fitted = experiment.fit(dashboard.add_epoch)
-        if settings.train.blocks:
-            fitted = finetune(data, fitted, settings, checkpoint, dashboard.add_epoch)
-        held_out = (VALIDATION,) if is_trial else (VALIDATION, TEST)
+    with run_folder.claimed(job.folder):
+        job = _as_it_began(job)
+        checkpoint = Checkpoint(job.folder, job.command, job.role, job.settings)
+        data = get_data(job.settings)
+        checkpoint.require_same(data)
+        recorder = Recorder(job.folder, job.settings)
+        checkpoint.begin(data)
+
+        experiment = Experiment(data, job.settings)
+        fitted = experiment.fit(recorder.add_epoch)
+        if job.settings.train.blocks:
+            fitted = finetune(data, fitted, job.settings, checkpoint, recorder.add_epoch)
+        recorder.save_data(data)
+        if job.role != "trial":
+            run_folder.save_model(job.folder, data, fitted)
+
+        held_out = (VALIDATION,) if job.role == "trial" else (VALIDATION, TEST)
         predictions = {split: experiment.score(fitted, split) for split in held_out}
-        folds = settings.split.folds
-        if folds is None:
-            is_plain = job.role == "run" and not settings.train.blocks
-            folds = experiment.folds_by_default() if is_plain else 0
-        if folds:
-            pool = SPLITS if job.role == "run" else (TRAIN, VALIDATION)
-            predictions[CROSS_VALIDATION] = experiment.cross_validate(fitted, pool, folds)
-        suspects = [] if is_trial else find_suspects(data.selection, data.features.matrix)
-        outcome = Outcome(
-            settings, job.command, job.role, data, fitted, predictions, folds, suspects
+        if plan := fold_plan.for_score(data, job.settings, job.role):
+            predictions[CROSS_VALIDATION] = experiment.cross_validate(fitted, plan)
+        folds = plan.number if plan else 0
+        suspects = None if job.role == "trial" else recorder.audit_labels(data)
+        recorder.finish(
+            Outcome(job.settings, job.command, job.role, data, fitted, predictions, folds, suspects)
         )
-        dashboard.add_outcome(outcome)
-    run_folder.finish(job.folder, outcome, dashboard.history)
-    checkpoint.remove()
+        checkpoint.remove()
     return Run(job.folder)
+
+
+def _as_it_began(job: Job) -> Job:
+    """An interrupted run keeps the defaults that it began with, whatever they are by now."""
+    plan, saved = Plan.find(job.folder), job.folder / run_files.CONFIG
+    if plan and plan.command == job.command and saved.exists():
+        return replace(job, settings=config.saved_settings(saved))
+    return job

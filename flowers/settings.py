@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 
 from flowers.errors import FlowersError
 
@@ -56,6 +56,8 @@ class SplitSettings:
     folds: int | None = None
     group_by: str | None = None
     reuse: str | None = None
+    # A sweep's stored trials are matched by a hash of this class's repr, so that must not grow.
+    own: bool = field(default=True, repr=False)
 
     def __post_init__(self) -> None:
         for name, share in (("validation", self.validation), ("test", self.test)):
@@ -74,6 +76,10 @@ class SplitSettings:
             _require(False, "split.group_by", f"a regular expression ({error})", self.group_by)
 
 
+USUAL_SPLIT = SplitSettings(validation=0.1, test=0.1, seed=0)
+"""As in conf/config.yaml, for code that runs without Hydra. A test keeps the two alike."""
+
+
 @dataclass(frozen=True)
 class ModelSettings:
     name: str
@@ -83,7 +89,7 @@ class ModelSettings:
 
     def __post_init__(self) -> None:
         require_choice("model.precision", self.precision, "auto", "float32")
-        require_choice("model.features", self.features, "all_blocks", "final_pool")
+        require_choice("model.features", self.features, "auto", "all_blocks", "final_pool")
 
 
 @dataclass(frozen=True)
@@ -154,7 +160,7 @@ class Settings:
         values = asdict(self)
         del values["train"]["head"]
         values["train.head"] = {
-            field.name: getattr(self.train.of_head, field.name) for field in fields(FitSettings)
+            one.name: getattr(self.train.of_head, one.name) for one in fields(FitSettings)
         }
         return {
             f"{group}.{key}".rstrip("."): value

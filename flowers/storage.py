@@ -4,12 +4,14 @@ import hashlib
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
 from flowers.errors import FlowersError
+
+LOCK = ".flowers-lock"
 
 
 def user_path(typed: str | os.PathLike[str]) -> Path:
@@ -31,6 +33,54 @@ def remove(path: Path) -> None:
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
+
+
+def files_below(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.rglob("*") if path.is_file())
+
+
+def is_empty_file(path: Path) -> bool:
+    return path.is_file() and not path.is_symlink() and path.stat().st_size == 0
+
+
+def remove_files(paths: Iterable[Path], within: Path) -> None:
+    """Remove these files, and the folders below `within` that this leaves empty."""
+    folders: set[Path] = set()
+    for path in paths:
+        path.unlink(missing_ok=True)
+        folders.update(path.relative_to(within).parents[:-1])
+    for folder in sorted(folders, reverse=True):
+        with suppress(OSError):
+            (within / folder).rmdir()
+
+
+def move_into(staged: Path, folder: Path) -> None:
+    """Move all that `staged` holds into `folder`, merging the folders that both have."""
+    for path in sorted(staged.iterdir()):
+        target = folder / path.name
+        if path.is_dir() and target.is_dir():
+            move_into(path, target)
+        else:
+            path.replace(target)
+
+
+@contextmanager
+def exclusive(folder: Path, refusal: str) -> Iterator[None]:
+    """Hold a folder, or refuse if another program does. A killed program holds nothing."""
+    from filelock import FileLock, Timeout  # Slow to import, and most commands need no lock.
+
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / LOCK)
+    try:
+        lock.acquire(timeout=0)
+    except Timeout as error:
+        raise FlowersError(refusal) from error
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            (folder / LOCK).unlink()
+        lock.release()
 
 
 @contextmanager

@@ -31,7 +31,7 @@ def create(path: Path) -> TextIO:
     return path.open("w", encoding="utf-8", errors="backslashreplace", newline="")
 
 
-def write(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def write(path: Path, header: Sequence[object], rows: Iterable[Sequence[object]]) -> None:
     with storage.atomic(path) as partial, create(partial) as file:
         write_rows(file, [header])
         write_rows(file, rows)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageEnhance, ImageOps
 
 from flowers import config, pipeline
 from flowers.data import drawing
@@ -25,6 +25,14 @@ ROOT = Path(__file__).parent.parent
 FLOWERS = (sys.executable, "-m", "flowers")
 CLASSES = ["daisy", "roses", "tulips"]
 SPLIT = SplitSettings(validation=0.1, test=0.1, seed=0)
+EDITS = {
+    "resized": lambda image: image.resize((image.width * 2 // 3, image.height * 2 // 3)),
+    "mirrored": ImageOps.mirror,
+    "turned": lambda image: image.rotate(90, expand=True),
+    "tilted": lambda image: image.rotate(12, Image.Resampling.BILINEAR),
+    "cropped": lambda image: image.crop((5, 20, 0.88 * image.width, 0.95 * image.height)),
+    "recoloured": lambda image: ImageEnhance.Brightness(image.convert("L")).enhance(0.8),
+}
 
 
 def draw_folder(folder, each=12, classes=CLASSES, seed=""):
@@ -34,6 +42,14 @@ def draw_folder(folder, each=12, classes=CLASSES, seed=""):
             picture = drawing.scene(kind, random.Random(f"test{seed}{kind}{number}"))
             picture.save(folder / name / f"{number}.jpg", quality=90)
     return folder
+
+
+def with_splits(photos, folder):
+    """The photos with a split of their own: 27, 3 and 6."""
+    for path in photos.glob("*/*.jpg"):
+        split = {"0": "test", "1": "test", "2": "val"}.get(path.stem, "train")
+        put(Path(folder, split, path.parent.name, path.name), path.read_bytes())
+    return Path(folder)
 
 
 def noise(seed, shape=(12, 12, 3)):

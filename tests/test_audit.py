@@ -1,21 +1,13 @@
 import shutil
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
-from helpers import encode, noise, prepare, put, rows, source
+from helpers import encode, prepare, put, rows, with_splits
 from PIL import Image
 
 import flowers
-from flowers.audit.copies import find_families
 from flowers.audit.suspects import find_suspects
-from flowers.data.decode import decode
-from flowers.features.cache import new_row
-
-
-def families(contents):
-    thumbnails = np.array([new_row(decode(content, 299), 1)["thumbnail"] for content in contents])
-    return find_families(thumbnails, range(len(contents)))
+from flowers.results import summary
 
 
 def smaller_copy(path, scale=0.5, quality=60):
@@ -23,13 +15,6 @@ def smaller_copy(path, scale=0.5, quality=60):
     return encode(
         image.resize((int(image.width * scale), int(image.height * scale))), "JPEG", quality=quality
     )
-
-
-def with_splits(photos, folder):
-    for path in photos.glob("*/*.jpg"):
-        split = {"0": "test", "1": "test", "2": "val"}.get(path.stem, "train")
-        put(Path(folder, split, path.parent.name, path.name), path.read_bytes())
-    return Path(folder)
 
 
 def test_a_copy_of_a_training_image_is_counted_and_not_scored(photos):
@@ -61,27 +46,11 @@ def test_test_labels_are_audited_and_never_reach_the_model(photos):
     assert (
         np.array_equal(one.head.kernel, other.head.kernel) and sorted(spoilt.rglob("*")) == before
     )
-    first = [list(row.values())[:3] for row in rows(other.folder / "suspects.csv")[:2]]
-    assert ["test/tulips/wrong.jpg", "tulips", "daisy"] in first
-
-
-def test_a_recurring_scene_is_no_family_of_copies():
-    scene = np.asarray(Image.fromarray(noise(0) // 2).resize((96, 96)))
-    assert families([scene + noise(seed, scene.shape) // 16 for seed in range(12)]) == []
-
-
-def test_real_copies_are_found_and_x_rays_are_only_alike(shared):
-    paths = sorted((shared / "flower_photos/daisy").iterdir())[:200]
-    changes = [(0.5, 75), (1, 30), (2, 80), (0.7, 50)] * 10
-    copies = [smaller_copy(path, *change) for path, change in zip(paths, changes, strict=False)]
-    assert families([path.read_bytes() for path in paths] + copies) == [
-        [i, 200 + i] for i in range(40)
-    ]
-    x_rays = {
-        one.content().tobytes(): one.content()
-        for one in source(shared / "npy/pneumoniamnist.npz").samples
-    }
-    assert families(list(x_rays.values())) == []
+    columns = ("sample", "label", "suggested", "split")
+    first = [[row[key] for key in columns] for row in rows(other.folder / "suspects.csv")[:2]]
+    assert ["test/tulips/wrong.jpg", "tulips", "daisy", "test"] in first
+    assert "raises its score" in summary.describe(other)
+    assert "raises its score" in (other.folder / "report.html").read_text()
 
 
 def test_planted_wrong_labels_come_first(shared, real_run):

@@ -144,3 +144,16 @@ def test_a_later_format_is_refused(data, cli):
     put("out/.flowers-format", "2")
     with pytest.raises(FlowersError, match="Upgrade flowers"):
         source("out")
+
+
+@pytest.mark.parametrize(("name", "form"), FORMS)
+def test_groups_survive(data, cli, name, form):
+    paths = sorted(data.glob("*/*"))
+    lines = [f"{path},{path.parent.name},=patient {index // 2}" for index, path in enumerate(paths)]
+    put("list.csv", "\n".join(["path,label,group", *lines[:-1], f"{paths[-1]},b,"]))
+    cli("convert", "list.csv", name, "--to", form)
+
+    def groups(path):
+        return {decode(one.content(), 299).tobytes(): one.group for one in source(path).samples}
+
+    assert groups(name) == groups("list.csv") and not source(name).warnings

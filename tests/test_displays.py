@@ -79,7 +79,7 @@ def test_the_report_of_two_classes_keeps_names_as_text(hostile, visit):
 
 
 def test_the_report_of_200_classes(visit):
-    images = np.array([noise(seed // 2, (6, 6, 3)) // (1 + seed % 2) for seed in range(400)])
+    images = np.array([noise(seed, (6, 6, 3)) for seed in range(400)])
     page = visit(
         flowers.train(
             (images, [f"class {seed // 2}" for seed in range(400)]),

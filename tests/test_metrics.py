@@ -26,6 +26,10 @@ def test_metrics_match_scikit_learn(seed, classes, images):
         reference.balanced_accuracy_score(labels, predicted)
     )
     assert found["loss"] == pytest.approx(reference.log_loss(labels, probabilities, labels=ids))
+    assert found["macro_f1"] == pytest.approx(
+        reference.f1_score(labels, predicted, average="macro")
+    )
+    assert found["baseline_accuracy"] == max(np.mean(labels == guess) for guess in ids)
     by_class = reference.precision_recall_fscore_support(
         labels, predicted, labels=ids, zero_division=0
     )

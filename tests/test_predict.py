@@ -4,12 +4,14 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas
 import pytest
-from helpers import CLASSES, process, put, rows, source
+from helpers import CLASSES, noise, process, put, rows, source
 from PIL import Image
 
 import flowers
 from flowers import records
+from flowers.data.decode import decode
 
 
 def test_files_folders_globs_and_bad_files(run, photos, cli):
@@ -112,11 +114,70 @@ def test_evaluate_asks_for_names_and_doesnt_guess(run, photos, cli):
     )
 
 
-def test_a_changed_model_never_becomes_the_pretrained_engine(run, photos, cli, monkeypatch):
+def test_a_changed_model_is_refused_whatever_the_cache_holds(run, photos, cli, monkeypatch):
     changed = flowers.load(shutil.copytree(run.folder, "changed"))
     layer = changed.model.get_layer("backbone").get_layer("Conv2d_1a_3x3")
     layer.kernel.assign(-layer.kernel)
     changed.model.save("changed/model.keras")
+    for command, *arguments in (
+        ("predict", photos),
+        ("evaluate", photos),
+        ("export", "--to", "keras", "--output", "m.keras"),
+    ):
+        assert "has changed since" in cli(command, "changed", *arguments, fails=True).err
     monkeypatch.setenv("FLOWERS_CACHE", "empty")
     assert "has changed since" in cli("predict", "changed", photos, fails=True).err
     assert not list(Path("empty").glob("engines/*/"))
+
+
+@pytest.fixture(scope="module")
+def greys(photos):
+    """Twelve greyscale images from -1 to 1, and their labels."""
+    samples = source(photos).samples[::3]
+    images = np.array([decode(one.content(), 48).mean(axis=2) for one in samples])
+    return images / 127.5 - 1, [one.label for one in samples]
+
+
+@pytest.fixture(scope="module")
+def grey_run(greys, tmp_path_factory):
+    return flowers.train(greys, "split.folds=0", output=tmp_path_factory.mktemp("grey"))
+
+
+def test_arrays_are_read_with_the_range_that_was_trained_on(grey_run, greys, cli, capfd):
+    bright = np.abs(greys[0][0])  # Alone, this looks like 0 to 1.
+    (expected,) = grey_run.predict(np.uint8(127.5 * (bright + 1) + 0.5))
+    reopened = flowers.load(grey_run.folder)
+    for found in (
+        reopened.predict(bright),
+        reopened.predict([bright, b"unreadable"])[:1],
+        reopened.predict(bright + 1, value_range=(0, 2)),
+    ):
+        assert found[0].probabilities == pytest.approx(expected.probabilities, abs=1e-3)
+    np.savez("bright.npz", images=bright[None])
+    (row,) = rows(cli("predict", grey_run.folder, "bright.npz").out)
+    assert float(row["confidence"]) == pytest.approx(expected.confidence, abs=1e-3)
+
+    (other,) = reopened.predict(127.5 * (bright + 1))
+    assert other.probabilities == pytest.approx(expected.probabilities, abs=1e-3)
+    assert "which these don't fit" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("number", [3, 4])
+def test_a_stack_of_greys_is_several_images_and_channels_first_is_one(
+    run, grey_run, greys, photos, number
+):
+    stack = greys[0][::3][:number]
+    assert len(grey_run.predict(stack)) == len(run.predict(stack)) == number
+    photo = np.asarray(Image.open(photos / "daisy/0.jpg").convert("RGBA"))[..., :number]
+    assert [one.predicted for one in run.predict(photo.transpose(2, 0, 1))] == ["daisy"]
+    with pytest.raises(flowers.FlowersError, match=r"list\(array\)"):
+        run.predict(np.float32(noise(0, (number, 9, 9))) / 2 + noise(1, (9, 9)) / 2)
+
+
+def test_a_column_of_paths(run, photos):
+    paths = [str(photos / name / "0.jpg") for name in CLASSES]
+    table = pandas.DataFrame({"path": paths, "label": CLASSES}, index=[7, 3, 5])
+    for given in (table["path"], table["path"].map(Path), np.array(paths), iter(paths)):
+        assert [one.predicted for one in run.predict(given)] == CLASSES
+    with pytest.raises(flowers.FlowersError, match="column of paths"):
+        run.predict(table)

@@ -177,3 +177,50 @@ def test_reuse_keeps_old_images_where_they_were_and_divides_new_ones(tmp_path):
     assert Counter(after) == {"train": 160, "validation": 20, "test": 20}
     with pytest.raises(FlowersError, match="shares no image"):
         splits(distinct(5, "b"), reuse=str(tmp_path))
+
+
+def test_reuse_puts_new_files_in_the_datas_own_splits(tmp_path):
+    train, test = distinct(60, split="train"), distinct(40, split="test")
+    old = train[:30] + test[:10]
+    before = splits(old)
+    listed = zip(before, (one.content_hash for one in old), strict=True)
+    tables.write(tmp_path / "split.csv", ("split", "content_hash"), listed)
+    after = splits(old + train[30:] + test[10:], reuse=str(tmp_path))
+    assert after[:40] == before and after[70:] == ["test"] * 30
+    assert Counter(after[40:70]) == {"train": 27, "validation": 3}
+
+
+def test_the_datas_own_split_can_be_ignored():
+    entries = distinct(50, split="train") + distinct(50, split="test")
+    assert divide(entries, SPLIT).own_splits == {"test"}
+    afresh = divide(entries, replace(SPLIT, own=False))
+    assert not afresh.own_splits and afresh.splits.count("test") == 10
+
+
+@pytest.mark.parametrize(
+    ("given_splits", "changed", "is_idle"),
+    [
+        (SPLITS, {"seed": 1}, True),
+        (SPLITS, {"seed": 1, "folds": 5}, False),
+        (("train", "test"), {"seed": 1}, False),
+        (("train", "test"), {"test": 0.3}, True),
+        (("train", "test"), {"test": 0}, False),
+        (("train", "test"), {"validation": 0.3}, False),
+    ],
+)
+def test_a_setting_that_an_own_split_makes_pointless(given_splits, changed, is_idle):
+    entries = [one for split in given_splits for one in distinct(20, split=split)]
+    assert (
+        any("split.own" in text for text in divide(entries, replace(SPLIT, **changed)).warnings)
+        == is_idle
+    )
+
+
+@given(seeds)
+def test_roboflow_copies_stay_together(seed):
+    entries = [
+        entry(index, "ab"[index // 60], f"x/{index % 60 // 3}_jpg.rf.{index:032x}.jpg")
+        for index in range(120)
+    ]
+    found = splits(entries, seed=seed)
+    assert found[::3] == found[1::3] == found[2::3] and found.count("test") == 12

@@ -22,6 +22,7 @@ import flowers
 from flowers.data.decode import decode
 from flowers.features import extract
 from flowers.framework import load_keras
+from flowers.settings import USUAL_SPLIT
 from flowers.training.bottleneck import Trainer
 from flowers.training.head import Examples
 
@@ -44,7 +45,7 @@ def test_the_run_folder(run):
         "split.csv": "sample,label,split,content_hash",
         "predictions.csv": "sample,label,split,predicted,confidence",
         "skipped.csv": "sample,reason",
-        "suspects.csv": "sample,label,suggested,score",
+        "suspects.csv": "sample,label,suggested,score,split",
     }
     assert {name: (run.folder / name).read_text().split("\n")[0] for name in headers} == headers
     assert (run.folder / "labels.txt").read_text().splitlines() == run.metrics["classes"] == CLASSES
@@ -80,12 +81,25 @@ def test_paths_mean_what_was_typed(name):
     assert settings(f"data.path={name}").data.path == name
 
 
-def test_a_model_lends_the_head_its_defaults():
-    rates = [
-        settings("model=dinov2", *more).train.of_head.learning_rate
-        for more in ([], ["train=finetune"], ["train.learning_rate=0.5"], ["model=inception_v3"])
-    ]
-    assert rates == [2e-3, 2e-3, 0.5, 4e-4]
+def test_the_usual_split_is_the_configs():
+    assert settings().split == USUAL_SPLIT
+
+
+def test_a_file_that_changes_in_mid_run_doesnt_reach_the_cache(photos, cold_cache, monkeypatch):
+    shutil.copytree(photos, "own", ignore=shutil.ignore_patterns("[3-9].jpg", "1?.jpg"))
+    hash_samples = extract.hash_samples
+
+    def hash_and_then_change(samples):
+        hashed = hash_samples(samples)
+        put("own/daisy/0.jpg", (photos / "roses/5.jpg").read_bytes())
+        return hashed
+
+    with monkeypatch.context() as patch:
+        patch.setattr(extract, "hash_samples", hash_and_then_change)
+        (skipped,) = prepare("data.path=own").selection.skipped
+    assert skipped.sample == "daisy/0.jpg" and "changed" in skipped.reason
+    put("own/daisy/0.jpg", (photos / "daisy/0.jpg").read_bytes())
+    assert prepare("data.path=own").features.computed == 1
 
 
 def test_only_what_changed_is_computed(photos, cold_cache):

@@ -37,7 +37,9 @@ def test_views_are_cached_and_never_of_held_out_images(photos, cold_cache, monke
     assert len(np.unique(data.features.matrix, axis=0)) == 33
 
     fit, fitted = Trainer.fit, []
-    monkeypatch.setattr(Trainer, "fit", lambda *given: (fitted.append(given[1]), fit(*given))[1])
+    monkeypatch.setattr(
+        Trainer, "fit", lambda *given, **named: (fitted.append(given[1]), fit(*given, **named))[1]
+    )
     run = flowers.train("own", *split, "train.views=2", "split.folds=2")
     assert run.metrics["counts"]["train"] == 9 and len(fitted[0].rows) == 27
     origin = np.concatenate([np.arange(15), data.viewed])

@@ -2,6 +2,5 @@
 name: dinov2
 weights: null  # a local copy of facebook/dinov2-small's model.safetensors, instead of the download
 precision: auto  # int8 on a CPU, mixed float16 on a GPU; or float32
-features: final_pool  # the class token and the mean patch token; or all_blocks, those of all 12
-head_defaults: {learning_rate: 2e-3, weight_decay: 3.0}  # fewer features want larger steps
+features: auto  # or final_pool, the class token and mean patch token; or all_blocks, those of all 12
 finetune_defaults: {learning_rate: 2e-5, blocks: 4}  # larger steps cost it accuracy

@@ -1,16 +1,25 @@
 """Identical images and near-duplicates, and which held-out images they spoil."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from flowers import console
-from flowers.audit.copies import find_families
+from flowers.audit.copies import Pair, find_copies
+from flowers.data.grouping import components
 from flowers.data.samples import SPLITS, TEST, TRAIN, VALIDATION
 from flowers.data.selection import Selection
 
 IDENTICAL, CONFLICT, NEAR = "identical", "conflicting labels", "near-duplicate"
+
+_FULL_OF_COPIES, _FEWEST_TO_BE_FULL = 0.2, 8
+"""From this share and number of sure copies on, the data was augmented, and likely ones count."""
+_LARGEST_LIKELY_SHARE, _LARGEST_LIKELY_FAMILY = 0.05, 24
+"""Likely copies that chain into a family beyond both of these merely look alike."""
+_ALL_COPIES = 0.9
+"""If this share of a split are copies, the rest are probably copies that were missed."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +35,9 @@ class Duplicate:
 class Duplicates:
     pairs: list[Duplicate]
     families: list[list[int]]
-    """Rows that are near-duplicates of each other."""
+    """Rows that are copies of each other. A fold keeps them together."""
+    family_of: np.ndarray
+    """For each row, the first row of its family, or else itself."""
     leaked: frozenset[int]
     """Held-out rows that are copies of a training image. No score includes them."""
 
@@ -34,53 +45,92 @@ class Duplicates:
         return sum(pair.kind == kind for pair in self.pairs)
 
 
-def find_duplicates(selection: Selection, thumbnails: np.ndarray) -> Duplicates:
+def find_duplicates(selection: Selection, matrix: np.ndarray, thumbnails: np.ndarray) -> Duplicates:
+    """No label has a say in which images are copies, or in which are scored."""
+    pairs, twins = _identical(selection)
+    distinct = np.array([rows[0] for rows in twins])
+    links = find_copies(matrix, thumbnails, distinct)
+    identical = [(rows[0], row) for rows in twins for row in rows[1:]]
+    sure = _families(selection, identical + links.sure)
+    likely = _families(
+        selection, identical + links.sure + _unchained(links.sure, links.likely, len(distinct))
+    )
+    is_full = _is_full(len({row for pair in links.sure for row in pair}), len(distinct))
+
+    copied = {row: family[0] for family in sure for row in family[1:]}
+    leaked: set[int] = set()
+    for split in (VALIDATION, TEST):
+        total, found = len(selection.rows(split)), _leaks(selection, sure, split)
+        if _is_full(len(found), total):
+            is_full, found = True, _leaks(selection, likely, split) | found
+        copied |= found
+        leaked.update(
+            selection.rows(split).tolist() if len(found) >= _ALL_COPIES * total else found
+        )
+    entries = selection.entries
+    pairs += [
+        Duplicate(NEAR, row, other)
+        for row, other in copied.items()
+        if entries[row].identity != entries[other].identity
+    ]
+    families, family_of = likely if is_full else sure, np.arange(len(entries))
+    for family in families:
+        family_of[family] = family[0]
+    duplicates = Duplicates(pairs, families, family_of, frozenset(leaked))
+    _announce(duplicates)
+    return duplicates
+
+
+def _identical(selection: Selection) -> tuple[list[Duplicate], list[list[int]]]:
+    """The pairs of identical images, and the rows in use, by image and in order of content."""
     same: dict[str, list[int]] = defaultdict(list)
     for row, entry in sorted(enumerate(selection.entries), key=lambda item: item[1].content_hash):
         same[entry.identity].append(row)
-    pairs = []
-    in_use: dict[int, list[int]] = {}
+    pairs, twins = [], []
     for rows in same.values():
         labels = {selection.entries[row].sample.label for row in rows}
-        pairs += [
-            Duplicate(CONFLICT if len(labels) > 1 else IDENTICAL, row, rows[0]) for row in rows[1:]
-        ]
+        kind = CONFLICT if len(labels) > 1 else IDENTICAL
+        pairs += [Duplicate(kind, row, rows[0]) for row in rows[1:]]
         if used := [row for row in rows if selection.splits[row]]:
-            in_use[used[0]] = used
-
-    families = [
-        sorted(
-            (row for first in family for row in in_use[first]),
-            key=lambda row: _order(selection, row),
-        )
-        for family in find_families(thumbnails, list(in_use))
-    ]
-    leaked = set()
-    for first, *others in families:
-        for row in others:
-            if selection.entries[row].identity != selection.entries[first].identity:
-                pairs.append(Duplicate(NEAR, row, first))
-            if selection.splits[first] == TRAIN != selection.splits[row]:
-                leaked.add(row)
-    return Duplicates(pairs, families, _leaving_something(leaked, selection))
+            twins.append(used)
+    return pairs, twins
 
 
-def _order(selection: Selection, row: int) -> int:
-    return SPLITS.index(str(selection.splits[row]))
+def _families(selection: Selection, links: Iterable[Pair]) -> list[list[int]]:
+    """Each begins with a training image, if it has one."""
+
+    def order(row: int) -> tuple[int, str]:
+        return SPLITS.index(str(selection.splits[row])), selection.entries[row].content_hash
+
+    return [sorted(family, key=order) for family in components(links)]
 
 
-def _leaving_something(leaked: set[int], selection: Selection) -> frozenset[int]:
-    for split in (VALIDATION, TEST):
-        rows = set(selection.rows(split).tolist())
-        if rows and rows <= leaked:
-            leaked -= rows
-            console.warn(
-                f"Every {split} image closely matches a training image, so that score says "
-                "nothing about new images. Add more varied ones."
-            )
-    if leaked:
+def _unchained(sure: list[Pair], likely: list[Pair], images: int) -> list[Pair]:
+    largest = max(_LARGEST_LIKELY_FAMILY, _LARGEST_LIKELY_SHARE * images)
+    chained = {row for rows in components(sure + likely) if len(rows) > largest for row in rows}
+    return [pair for pair in likely if pair[0] not in chained]
+
+
+def _is_full(copies: int, images: int) -> bool:
+    return copies >= max(_FEWEST_TO_BE_FULL, _FULL_OF_COPIES * images)
+
+
+def _leaks(selection: Selection, families: list[list[int]], split: str) -> dict[int, int]:
+    """For each of the split's copies of a training image, that image."""
+    return {
+        row: first
+        for first, *others in families
+        if selection.splits[first] == TRAIN
+        for row in others
+        if selection.splits[row] == split
+    }
+
+
+def _announce(duplicates: Duplicates) -> None:
+    if duplicates.leaked:
+        copies = console.count(duplicates.count(NEAR), "edited copy", "edited copies")
         console.warn(
-            f"Left {console.count(len(leaked), 'held-out image')} out of the scores, for being "
-            "resized or recompressed copies of training images. duplicates.csv lists them."
+            f"Found {copies} of other images, which duplicates.csv lists. Left "
+            f"{console.count(len(duplicates.leaked), 'held-out image')} out of the scores, for "
+            "being copies of training images."
         )
-    return frozenset(leaked)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from flowers.audit.sketch import sketch
 from flowers.data.samples import SPLITS
 from flowers.data.selection import Selection
 
@@ -18,9 +19,6 @@ _SHARD_SIZES = (2000, 4000)
 _IMAGES_A_CLASS = 20
 _FEWEST_IN_A_CLASS = 3
 _CLEAR_MARGIN = 0.3
-# The signed square root of every float16, which evens out the features' long tails.
-_HALVES = np.nan_to_num(np.arange(1 << 16, dtype=np.uint16).view(np.float16)).astype(np.float32)
-_ROOTS = np.copysign(np.sqrt(np.abs(_HALVES)), _HALVES)
 
 
 @dataclass(frozen=True)
@@ -48,22 +46,6 @@ def find_suspects(selection: Selection, matrix: np.ndarray) -> list[Suspect]:
         for twin in twins[selection.entries[suspect.row].identity]
     ]
     return sorted(suspects, key=lambda suspect: -suspect.score)
-
-
-def sketch(matrix: np.ndarray, rows: np.ndarray, width: int) -> np.ndarray:
-    """Standardised unit vectors, folded down to `width` with random signs, which keeps angles."""
-    values = np.empty((len(rows), matrix.shape[1]), np.float32)
-    for place, row in enumerate(rows):
-        _ROOTS.take(matrix[row].view(np.uint16), out=values[place], mode="clip")
-    values -= values.mean(axis=0)
-    variance = np.einsum("ij,ij->j", values, values) / len(values)
-    signs = np.random.default_rng(0).choice(np.array([-1, 1], np.float32), len(variance))
-    values *= signs / np.sqrt(variance + 0.05 * variance.mean() + 1e-12)
-    folded = np.zeros((len(values), min(width, len(variance))), np.float32)
-    for start in range(0, len(variance), width):
-        part = values[:, start : start + width]
-        folded[:, : part.shape[1]] += part
-    return folded / (np.linalg.norm(folded, axis=1, keepdims=True) + 1e-12)
 
 
 def _judge(matrix: np.ndarray, rows: np.ndarray, all_labels: np.ndarray) -> Iterator[Suspect]:

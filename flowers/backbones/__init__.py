@@ -3,7 +3,7 @@
 A module has:
 
     SIZE, TUNING_SIZE   the side of an image, and of the smaller crops that fine-tuning trains on
-    WIDTHS              the number of features, by `model.features`
+    WIDTHS              the number of features, by `model.features`. The final pool's come last
     BLOCK_INPUTS        for each block from the bottom up, the name of the layer that feeds it
     WEIGHTS             where its weights are
     build(tensors, features, size)   a Keras model from RGB 0-255 to one vector of features
@@ -50,8 +50,16 @@ def open_backbone(settings: ModelSettings, size: int | None = None) -> Backbone:
     """Fetch and verify the weights, without building anything yet."""
     module = network_module(settings.name)
     path, sha256 = weights.locate(module.WEIGHTS, settings.weights)
-    size, width = size or module.SIZE, module.WIDTHS[settings.features]
+    # With "auto", the head chooses among the features of all blocks.
+    features = "all_blocks" if settings.features == "auto" else settings.features
+    size, width = size or module.SIZE, module.WIDTHS[features]
     return Backbone(
-        Identity(settings.name, settings.features, sha256, size, width),
-        lambda: module.build(weights.Tensors(path), settings.features, size),
+        Identity(settings.name, features, sha256, size, width),
+        lambda: module.build(weights.Tensors(path), features, size),
     )
+
+
+def final_width_to_choose(settings: ModelSettings) -> int | None:
+    """The number of features in the final pool, if the head is to choose among the features."""
+    is_auto = settings.features == "auto"
+    return network_module(settings.name).WIDTHS["final_pool"] if is_auto else None

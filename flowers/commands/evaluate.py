@@ -12,7 +12,8 @@ from flowers.results.evaluation import evaluate
 def run(options: Namespace) -> None:
     trained = api.load(options.run)
     labels = {"data.labels": options.labels} if options.labels else {}
-    source = open_source(options.data, config.data_settings(options.settings, labels).data)
+    settings = config.data_settings(options.settings, labels).data
+    source = open_source(options.data, settings, trained.pixels.value_range)
     source.announce()
     found = evaluate(trained, source, options.device)
     if options.json:
@@ -27,4 +28,5 @@ def run(options: Namespace) -> None:
         if score["images"]
     ]
     console.show(console.table([("class", "images", "precision", "recall", "F1"), *classes]))
+    console.show("\n" + summary.against_guessing(found.get("not_trained_on", found)))
     console.show("\n" + console.table(scores))

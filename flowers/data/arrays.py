@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from flowers import console
-from flowers.data import labels, npy_files, pixels, versions
+from flowers.data import groups, labels, npy_files, pixels, versions
 from flowers.data.pickles import Array
 from flowers.data.samples import SPLITS, Sample, Source, sorted_classes, split_in, words
 from flowers.errors import FlowersError
@@ -20,6 +20,7 @@ SUFFIXES = (".npy", ".npz")
 _ROLES = {
     "classes": ("classes", "class names", "label names", "target names"),
     "names": ("names", "filenames", "files", "paths"),
+    "groups": ("groups",),
     "labels": ("y", "label", "labels", "target", "targets"),
     "images": ("x", "image", "images", "img", "imgs", "data"),
 }
@@ -35,6 +36,7 @@ class _Part:
     images: Array
     labels: Array | None = None
     names: Array | None = None
+    groups: Array | None = None
     first_index: int = 0
 
 
@@ -57,7 +59,7 @@ def read(root: Path, names: list[str], settings: DataSettings) -> Source:
             parts += _pair(arrays, name)
             classes = _agreed(classes, _stored_classes(arrays), name)
         elif _is_bundle(array := npy_files.load(root / name)):
-            parts += _unbundle(array, name)
+            parts += _unbundle(array, name, (root / name).with_suffix(f".{groups.FILE}"))
         else:
             loose[name] = array
     if len(loose) == len(paths) == 1 and _role(paths[0]) in (None, "images"):
@@ -70,7 +72,9 @@ def read(root: Path, names: list[str], settings: DataSettings) -> Source:
     return _source(parts, settings, None if classes and not settings.labels else file, classes)
 
 
-def from_memory(arrays: Any, settings: DataSettings) -> Source:
+def from_memory(
+    arrays: Any, settings: DataSettings, kept: pixels.KeptRange | None = None
+) -> Source:
     """An `(images, labels)` pair, or arrays under the names that an .npz would use."""
     if isinstance(arrays, tuple | list) and len(arrays) == 2:
         arrays = dict(zip(("images", "labels"), arrays, strict=True))
@@ -81,7 +85,9 @@ def from_memory(arrays: Any, settings: DataSettings) -> Source:
         )
     known = {key: _as_array(value) for key, value in arrays.items()}
     file = labels.find_file(settings.labels, Path()) if settings.labels else None
-    return _source([*_pair(known, "arrays")], settings, file, _stored_classes(known))
+    source = _source([*_pair(known, "arrays")], settings, file, _stored_classes(known))
+    source.settle_range(settings.value_range, kept)
+    return source
 
 
 def _as_array(value: Any) -> Array:
@@ -99,10 +105,11 @@ def _is_bundle(array: Array) -> bool:
     )
 
 
-def _unbundle(bundle: Array, name: str) -> Iterator[_Part]:
-    first_index = 0
+def _unbundle(bundle: Array, name: str, groups_file: Path) -> Iterator[_Part]:
+    first_index, group_of = 0, groups.read(groups_file)
     for split, images, part_labels in zip(SPLITS, bundle[::2], bundle[1::2], strict=True):
-        yield _Part(name, split, images, part_labels, first_index=first_index)
+        own_groups = [group_of.get(str(first_index + index), "") for index in range(len(images))]
+        yield _Part(name, split, images, part_labels, groups=own_groups, first_index=first_index)
         first_index += len(images)
 
 
@@ -156,24 +163,22 @@ def _source(
     parts: list[_Part], settings: DataSettings, file: Path | None, classes: list[str] | None
 ) -> Source:
     source = Source("npy")
-    value_range = pixels.ValueRange()
     parts = [replace(part, images=_shaped(part, settings, source)) for part in parts]
     for part in parts:
-        if getattr(part.images, "dtype", None) != np.uint8:
-            for image in part.images:
-                value_range.observe(image)
-    if note := value_range.settle(settings.value_range):
-        source.notes.append(note)
+        is_uint8 = getattr(part.images, "dtype", None) == np.uint8
+        for image in part.images[:1] if is_uint8 else part.images:
+            source.value_range.observe(image)
+            source.is_channels_first |= pixels.is_channels_first(image.shape) and len(image) > 1
 
     part_labels = [_labels(part) for part in parts]
     names = _class_names(part_labels, file, classes, source)
     for part, values in zip(parts, part_labels, strict=True):
         for index, value in enumerate(values):
-            stored = _text(part.names[index]) if part.names is not None else ""
-            name = stored or f"{part.origin}#{part.first_index + index}"
+            name = _text_at(part.names, index) or f"{part.origin}#{part.first_index + index}"
             label = names.get(value) if isinstance(value, int) else value
-            read_image = partial(_content, part.images, index, value_range)
-            source.samples.append(Sample(name, label, read_image, part.split))
+            read_image = partial(_content, part.images, index, source.value_range)
+            group = _text_at(part.groups, index)
+            source.samples.append(Sample(name, label, read_image, part.split, group))
     source.classes = list(names.values()) or sorted_classes(source.samples)
     return source
 
@@ -206,7 +211,7 @@ def _shaped(part: _Part, settings: DataSettings, source: Source) -> Array:
 
 
 def _labels(part: _Part) -> list[int | str | None]:
-    for role, array in (("labels", part.labels), ("names", part.names)):
+    for role, array in (("labels", part.labels), ("names", part.names), ("groups", part.groups)):
         if array is not None and len(array) not in (0, len(part.images)):
             raise FlowersError(
                 f"{part.origin} has {len(part.images):,} images but {len(array):,} {role}. "
@@ -242,6 +247,10 @@ def _class_names(
     if file and used:
         source.notes.append(f"Class names: {file}")
     return labels.name_ids(used, file)
+
+
+def _text_at(array: Array | None, index: int) -> str | None:
+    return _text(array[index]) or None if array is not None and len(array) else None
 
 
 def _text(value: object) -> str:

@@ -8,7 +8,7 @@ from flowers import cache_folder, console, tables
 from flowers.data import archive, convert, drawing, writers
 from flowers.data.sources import open_source
 from flowers.download import Download
-from flowers.settings import DataSettings, SplitSettings
+from flowers.settings import USUAL_SPLIT, DataSettings
 
 _PHOTOS_URL = (
     "https://storage.googleapis.com/download.tensorflow.org/example_images/flower_photos.tgz"
@@ -20,7 +20,6 @@ PHOTOS = Download(
     size=228_813_984,
     remedy="fetch that file elsewhere and pass data.path=flower_photos.tgz",
 )
-_BUNDLE_SPLIT = SplitSettings(validation=0.1, test=0.1, seed=0)
 
 
 def prepare(dataset: str, kind: str) -> Path:
@@ -53,10 +52,10 @@ def _download_photos(folder: Path) -> None:
 
 
 def _write_as(kind: str, dataset: str, images: Path, folder: Path) -> None:
-    console.say(f"Writing {dataset} as {kind} into {folder}, once.")
+    console.say(f"Writing {dataset} as {kind} into the cache, once.")
     source = open_source(str(images), DataSettings("directory"))
     if kind == "npy":
-        writers.bundle(convert.prepare(source, _BUNDLE_SPLIT), folder / f"{dataset}.npy")
+        writers.bundle(convert.prepare(source, USUAL_SPLIT), folder / f"{dataset}.npy")
     elif kind == "tfrecord":
         # The shards name no split, so `split.*` divides them just as it does the directory.
         writers.shards(source.samples, source.classes, folder / f"{dataset}.tfrecords")

@@ -1,18 +1,19 @@
 """Any source to a directory, TFRecord shards or arrays, with its labels, names and split."""
 
-import glob
 import tempfile
 from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from flowers import console, storage
-from flowers.data import decode, labels, versions, writers
+from flowers import console, storage, written
+from flowers.data import decode, files, groups, labels, versions, writers
 from flowers.data.samples import SPLITS, Content, Entry, Skipped, Source, content_hash, hash_samples
 from flowers.data.selection import Selection, require_labels, select
 from flowers.errors import FlowersError, UnreadableImage
 from flowers.settings import SplitSettings
+from flowers.written import Written
 
 _ENDING_BYTES = 256
 
@@ -37,21 +38,10 @@ class Target:
             raise FlowersError("--shards and --compression go only with --to tfrecord.")
 
     @property
-    def folder(self) -> Path:
-        return self.path.parent if self.form == "npy" else self.path
-
-    def replaced(self) -> list[Path]:
-        """What an earlier conversion to this destination would have written, where it exists."""
+    def written(self) -> Written:
         if self.form == "npy":
-            labels_file = [self.path.with_suffix(".labels.txt")] * (self.path.suffix == ".npy")
-            paths = [self.path, *labels_file]
-        else:
-            shards = self.path.glob(f"{glob.escape(self.path.name)}-*.tfrecords-*-of-*")
-            paths = [
-                *shards,
-                *(self.path / name for name in (*SPLITS, "labels.txt", versions.FILE)),
-            ]
-        return [path for path in paths if path.exists() or path.is_symlink()]
+            return Written(self.path.parent, self.path.name)
+        return Written(self.path, "(conversion)")
 
     def require_free(self, data: Path) -> None:
         """Refuse before any work what would overwrite something, or the data itself."""
@@ -60,16 +50,34 @@ class Target:
             raise FlowersError(
                 f"{self.path} isn't a {'folder' if is_folder else 'file'}. Choose another name."
             )
-        for path in [self.path] if is_folder and any(self.path.glob("*")) else self.replaced():
-            storage.require_replaceable(path, self.force)
         data, own = data.resolve(), self.path.resolve()
         if data.is_relative_to(own) or (is_folder and data.is_dir() and own.is_relative_to(data)):
             raise FlowersError(f"{self.path} overlaps the data. Choose a destination outside it.")
-        if is_folder and not (self.path / versions.FILE).exists() and (others := self.replaced()):
-            raise FlowersError(
-                f"{others[0]} isn't from an earlier conversion, so it is never replaced. "
-                "Choose another destination."
-            )
+        if not is_folder or any(self.path.glob("*")):
+            storage.require_replaceable(self.path, self.force)
+        self.written.require_only_own(self._files_in_the_way())
+
+    def added_files(self) -> list[Path]:
+        """What someone else put into the split folders, or changed there."""
+        if self.form == "npy":
+            return []
+        found = [self.path / split / name for split in SPLITS for name in _walk(self.path / split)]
+        return sorted(set(found) - set(self.written.files())) if found else []
+
+    def _files_in_the_way(self) -> list[Path]:
+        if self.form == "npy":
+            is_bundle = self.path.suffix == ".npy"
+            beside = (".labels.txt", f".{groups.FILE}") if is_bundle else ()
+            return [self.path, *map(self.path.with_suffix, beside)]
+        paths = [self.path / name for name in (versions.FILE, "labels.txt", groups.FILE)]
+        # Photos may stay among a directory's, but shards beside them would no longer be read.
+        if self.form == "tfrecord" or not paths[0].exists():
+            paths += self.added_files()
+        return paths
+
+
+def _walk(folder: Path) -> Iterable[str]:
+    return files.walk(folder) if folder.is_dir() else ()
 
 
 def prepare(source: Source, settings: SplitSettings) -> Selection:
@@ -97,9 +105,12 @@ def _with_pixels(entry: Entry) -> Entry:
 
 
 def convert(source: Source, settings: SplitSettings, target: Target) -> Selection:
+    written.require_no_input(target.written.files(), map(Path, source.files))
+    kept = target.added_files()
     selection = prepare(source, settings)
     if not selection.classes:
         raise FlowersError("No usable image is left to write.")
+    selection = groups.named(selection, settings)
     target.path.parent.mkdir(parents=True, exist_ok=True)
     beside = target.path if target.path.is_dir() else target.path.parent
     while True:
@@ -111,8 +122,14 @@ def convert(source: Source, settings: SplitSettings, target: Target) -> Selectio
             except writers.FailedLate as failure:
                 selection = _without(selection, failure)
                 continue
-            _publish(staged, target)
-            return selection
+            target.written.publish(staged)
+            break
+    if kept:
+        console.warn(
+            f"Kept {console.count(len(kept), 'file')} that flowers didn't write, such as "
+            f"{kept[0]}. Training on {target.path} includes such images."
+        )
+    return selection
 
 
 def _write(selection: Selection, target: Target, folder: Path) -> None:
@@ -129,17 +146,6 @@ def _write(selection: Selection, target: Target, folder: Path) -> None:
         if samples:
             prefix = folder / f"{name}-{split}.tfrecords"
             writers.shards(samples, selection.classes, prefix, target.shards, target.compression)
-
-
-def _publish(staged: Path, target: Target) -> None:
-    """Only renames, and nothing of the user's but an earlier conversion makes way."""
-    if not target.folder.exists():
-        staged.rename(target.folder)
-        return
-    for path in target.replaced():
-        path.rename(staged.with_name(f"old-{path.name}"))
-    for path in sorted(staged.iterdir()):
-        path.rename(target.folder / path.name)
 
 
 def _without(selection: Selection, failure: writers.FailedLate) -> Selection:

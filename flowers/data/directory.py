@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from flowers import console
-from flowers.data import decode, files, labels
+from flowers.data import decode, files, groups, labels
 from flowers.data.samples import TRAIN, Sample, Source, are_ids, sorted_classes, split_in, words
 from flowers.settings import DataSettings
 
@@ -26,9 +26,11 @@ def read(root: Path, names: list[str], settings: DataSettings) -> Source:
     folders = _folders(images)
     place = _layout(folders)
     source = Source("directory")
+    group_of = groups.read(root / groups.FILE)
     for name, path in zip(images, folders, strict=True):
         label, split = place(path)
-        source.samples.append(Sample(name, label, partial(_read, root, name), split))
+        read_image = partial(_read, root, name)
+        source.samples.append(Sample(name, label, read_image, split, group_of.get(name)))
     source.classes = sorted_classes(source.samples)
     source.warnings += _doubts(folders, names, source.classes)
     if source.classes and (empty := _empty_folders(root, names)):
@@ -62,8 +64,8 @@ def _doubts(folders: list[Folders], names: list[str], classes: list[str]) -> Ite
         inside = {path[1] for path in folders if len(path) > 1 and path[0] == name}
         if len(inside) > 1 and not inside & set(classes):
             yield f"{name} is taken as one class. If it holds the classes, use it as data.path."
-    for name in names:
-        if "/" not in name and name.lower().endswith(".csv") and classes:
+    for name in names if classes else ():
+        if "/" not in name and name.lower().endswith(".csv") and name != groups.FILE:
             yield f"Classes come from the folders. To take them from {name}, use it as data.path."
 
 

@@ -5,14 +5,13 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from flowers import run_files
 from flowers.errors import FlowersError
 from flowers.storage import user_path
 
 _CLUTTER = frozenset(
     ("__macosx", "__pycache__", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini")
 )
-# Runs land inside the data after `data.path=.`, and hold a picture.
-_RUN_FOLDER = frozenset(("config.yaml", "tensorboard"))
 
 
 def is_clutter(name: str) -> bool:
@@ -35,8 +34,8 @@ def walk(root: Path) -> Iterator[str]:
     def below(folder: str, prefix: str, seen: set[tuple[int, int]]) -> Iterator[str]:
         with os.scandir(folder) as listing:
             entries = sorted(listing, key=lambda entry: entry.name)
-        if prefix and {entry.name for entry in entries} >= _RUN_FOLDER:
-            return
+        if _holds_run(Path(folder), {entry.name for entry in entries}, is_root=not prefix):
+            entries = [entry for entry in entries if entry.name not in run_files.ALL]
         for entry in entries:
             if is_clutter(entry.name):
                 continue
@@ -51,6 +50,14 @@ def walk(root: Path) -> Iterator[str]:
                 yield prefix + entry.name
 
     return below(str(root), "", above)
+
+
+def _holds_run(folder: Path, names: set[str], is_root: bool) -> bool:
+    """A run inside the data has a picture and arrays, which mustn't be read as data."""
+    if not names >= {run_files.CONFIG, run_files.TENSORBOARD}:
+        return False
+    # At the top, "tensorboard" could also be a class.
+    return not is_root or any((folder / run_files.TENSORBOARD).glob(run_files.EVENTS_PATTERN))
 
 
 def locate(text: str) -> tuple[Path, list[str]]:

@@ -1,7 +1,7 @@
 """Samples from whatever is handed in for prediction."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,28 +9,33 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from flowers import console
 from flowers.data import arrays, decode, files, pixels
+from flowers.data.pixels import KeptRange, TrainedPixels
 from flowers.data.samples import Sample
 from flowers.data.sources import open_source
 from flowers.errors import FlowersError, UnreadableImage
 from flowers.settings import DataSettings
 from flowers.storage import user_path
 
+_LIKE_COLOURS, _UNRELATED = 0.8, 0.3
+"""How well the edges of two planes correlate in one colour photo, and between two pictures."""
 
-def gather(given: Any, settings: DataSettings) -> list[Sample]:
+
+def gather(given: Any, settings: DataSettings, trained: TrainedPixels) -> list[Sample]:
     """Among several inputs, one that can't be opened becomes an unreadable sample."""
-    if isinstance(given, np.ndarray) and not _is_one_image(given):
-        return arrays.from_memory({"images": given}, settings).samples
-    items = list(given) if isinstance(given, list | tuple | Iterator) else [given]
-    if items and all(isinstance(item, np.ndarray) for item in items):
-        return arrays.from_memory({"images": items}, settings).samples
+    kept = trained.value_range
+    items = _items(given, trained)
+    if isinstance(items, np.ndarray) or (items and all(map(_is_array, items))):
+        return _from_arrays(items, settings, kept)
     samples = []
     for index, item in enumerate(items):
         if not isinstance(item, str | os.PathLike):
-            samples.append(Sample(f"images#{index}", None, partial(_in_memory, item)))
+            read = partial(_in_memory, item, settings, kept)
+            samples.append(Sample(f"images#{index}", None, read))
             continue
         try:
-            samples += _from_path(os.fspath(item), settings, is_alone=len(items) == 1)
+            samples += _from_path(os.fspath(item), settings, kept, is_alone=len(items) == 1)
         except FlowersError as error:
             if len(items) == 1:
                 raise
@@ -38,16 +43,66 @@ def gather(given: Any, settings: DataSettings) -> list[Sample]:
     return samples
 
 
-def _is_one_image(array: np.ndarray) -> bool:
-    """Three axes are a stack of grey images, unless one of the outer two can be colour."""
-    return pixels.is_image_shape(array.shape)
+def _items(given: Any, trained: TrainedPixels) -> list[Any] | np.ndarray:
+    """One element for each input. A pandas Series or a tensor counts as an array."""
+    if _is_array(given):
+        array = np.atleast_1d(given)
+        if array.dtype.kind not in "OSU":
+            return [array] if _is_one_image(array, trained) else array
+        if array.size != len(array):
+            raise FlowersError(
+                f"Can't predict from a table of shape {array.shape}. Give its column of paths."
+            )
+        return array.ravel().tolist()
+    is_many = isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping)
+    return list(given) if is_many else [given]
 
 
-def _from_path(text: str, settings: DataSettings, is_alone: bool) -> list[Sample]:
+def _is_array(item: object) -> bool:
+    return hasattr(item, "__array__") and not isinstance(item, str | bytes)
+
+
+def _is_one_image(array: np.ndarray, trained: TrainedPixels) -> bool:
+    """(3, height, width) could be one colour image or three grey ones, and so with 4."""
+    if not pixels.is_channels_first(array.shape) or len(array) == 1 or trained.is_channels_first:
+        return pixels.is_image_shape(array.shape)
+    if trained.is_greyscale:
+        return False
+    likeness = _likeness_of_planes(array)
+    if _UNRELATED < likeness < _LIKE_COLOURS:
+        raise FlowersError(
+            f"An array of shape {array.shape} could be one colour image or {len(array)} greyscale "
+            "ones. Pass [array] for one image, or list(array) for several."
+        )
+    return likeness >= _LIKE_COLOURS
+
+
+def _likeness_of_planes(array: np.ndarray) -> float:
+    """The highest correlation between the edges of two of the first three planes."""
+    edges = np.diff(np.nan_to_num(array[:3].astype(np.float64)), axis=2).reshape(3, -1)
+    if not edges.any():
+        return 1.0
+    edges /= np.linalg.norm(edges, axis=1, keepdims=True) + 1e-12
+    return float((edges @ edges.T)[np.triu_indices(3, 1)].max())
+
+
+def _from_arrays(
+    images: list[Any] | np.ndarray, settings: DataSettings, kept: KeptRange | None
+) -> list[Sample]:
+    source = arrays.from_memory({"images": images}, settings, kept)
+    # A model is called again and again, so it speaks only of a range that surprises.
+    for warning in source.warnings:
+        console.warn(warning)
+    return source.samples
+
+
+def _from_path(
+    text: str, settings: DataSettings, kept: KeptRange | None, is_alone: bool
+) -> list[Sample]:
     path = user_path(text)
     if path.is_file() and decode.has_image_suffix(text):
         return [Sample(text, None, partial(decode.read_file, path))]
-    source = open_source(text, settings)
+    source = open_source(text, settings, kept)
     source.announce()
     is_glob = not path.exists()
     if source.kind != "directory" or not (is_glob or (path.is_dir() and not is_alone)):
@@ -56,11 +111,11 @@ def _from_path(text: str, settings: DataSettings, is_alone: bool) -> list[Sample
     return [replace(one, name=(root / one.name).as_posix()) for one in source.samples]
 
 
-def _in_memory(item: object) -> bytes | np.ndarray:
+def _in_memory(item: object, settings: DataSettings, kept: KeptRange | None) -> bytes | np.ndarray:
     if isinstance(item, Image.Image):
         return np.atleast_3d(np.asarray(decode.as_shown(item.copy())))
-    if isinstance(item, np.ndarray):
-        return arrays.from_memory({"images": [item]}, DataSettings()).samples[0].read()
+    if _is_array(item):
+        return _from_arrays([item], settings, kept)[0].read()
     if isinstance(item, bytes):
         return item
     raise UnreadableImage(f"a {type(item).__name__} isn't a path, an array or an image")

@@ -12,6 +12,7 @@ from flowers.data.example import Example, Values, is_readable_text, kind_of
 from flowers.errors import FlowersError, UnreadableImage
 from flowers.settings import DataSettings
 
+GROUP_KEY = "image/group"
 # The usual keys, in order of preference.
 _IMAGE_KEYS = ("image/encoded", "image", "image_raw", "img_raw", "img", "image_bytes", "pixels")
 _LABEL_KEYS = ("image/class/label", "label", "class", "target", "label_int", "labels", "class_id")

@@ -1,7 +1,9 @@
 """Bare pixel arrays: which axis is colour, and what number means white."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +13,37 @@ _CHANNELS = (1, 3, 4)
 _FLOAT_RANGES = ((0, 1), (-0.5, 0.5), (-1, 1))
 _OVERSHOOT = 0.1  # Resampling rings a little past black and white.
 _STANDARDISED_LIMIT = 16
+_NEARLY_BLACK = 0.01
+
+
+@dataclass(frozen=True)
+class KeptRange:
+    """The range that a run was trained with. It reads new arrays the same way."""
+
+    black: float
+    white: float
+    lowest: float
+    highest: float
+    """Training saw values from `lowest` to `highest`, which include black and white."""
+    scales_uint8: bool
+
+    def could_hold(self, lowest: float, highest: float) -> bool:
+        slack = (self.highest - self.lowest) / 2
+        return self.lowest - slack < lowest and highest < self.highest + slack
+
+
+@dataclass(frozen=True)
+class TrainedPixels:
+    """What a run keeps of how its pixels were stored, as `pixels` in metrics.json."""
+
+    value_range: KeptRange | None = None
+    is_greyscale: bool = False
+    is_channels_first: bool = False
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "TrainedPixels":
+        kept = stored.get("value_range")
+        return cls(**{**stored, "value_range": KeptRange(**kept) if kept else None})
 
 
 @dataclass
@@ -22,26 +55,56 @@ class ValueRange:
     _lowest: float = math.inf
     _highest: float = -math.inf
     _is_float: bool = False
-    _is_chosen: bool = False
+    _has_uint8: bool = False
+    _scales_uint8: bool = False
 
     def observe(self, values: np.ndarray) -> None:
-        if values.dtype == np.uint8 or not values.size:
-            return
-        self._is_float |= values.dtype.kind == "f"
-        lowest, highest = float(values.min()), float(values.max())
-        if math.isfinite(lowest + highest):
-            self._lowest, self._highest = min(self._lowest, lowest), max(self._highest, highest)
+        if values.dtype == np.uint8:
+            self._has_uint8 = True
+        elif values.size:
+            self._is_float |= values.dtype.kind == "f"
+            lowest, highest = float(values.min()), float(values.max())
+            if math.isfinite(lowest + highest):
+                self._lowest, self._highest = min(self._lowest, lowest), max(self._highest, highest)
 
-    def settle(self, chosen: list[float] | None) -> str | None:
-        """Decide from all that was observed. Returns a note, unless all was plain uint8."""
-        if self._lowest > self._highest and not chosen:
+    def settle(self, chosen: list[float] | None, kept: KeptRange | None) -> None:
+        """Take the user's range, or else the run's, or else infer one from all that was seen."""
+        self._scales_uint8 = self._has_uint8 and bool(chosen or (kept and kept.scales_uint8))
+        if chosen:
+            self.black, self.white = chosen
+        elif kept and kept.could_hold(self._lowest, self._highest):
+            self.black, self.white = kept.black, kept.white
+        elif self.is_needed:
+            self.black, self.white = self._infer()
+
+    @property
+    def is_needed(self) -> bool:
+        """False if there are no bare pixels, or only plain uint8 ones."""
+        return self._lowest <= self._highest or self._scales_uint8
+
+    def doubt_about(self, kept: KeptRange) -> str | None:
+        """A warning, if these pixels seem to be stored differently from a run's training images."""
+        trained = f"{kept.black:g} to {kept.white:g}"
+        if not kept.could_hold(self._lowest, self._highest):
+            return (
+                f"The model was trained on pixel values from {trained}, which these don't fit. "
+                f"They are read as {self.black:g} to {self.white:g} (data.value_range)."
+            )
+        if -math.inf < self._highest < kept.black + _NEARLY_BLACK * (kept.white - kept.black):
+            return (
+                f"These images are almost black in the model's range of pixel values, {trained}. "
+                "If they have another range, give it as data.value_range."
+            )
+        return None
+
+    def to_keep(self) -> KeptRange | None:
+        if not self.is_needed:
             return None
-        self._is_chosen = bool(chosen)
-        self.black, self.white = chosen or self._infer()
-        return f"Pixel values run from {self.black:g} to {self.white:g} (data.value_range)."
+        lowest, highest = min(self._lowest, self.black), max(self._highest, self.white)
+        return KeptRange(self.black, self.white, lowest, highest, self._scales_uint8)
 
     def to_uint8(self, values: np.ndarray) -> np.ndarray:
-        if values.dtype == np.uint8 and not self._is_chosen:
+        if values.dtype == np.uint8 and not self._scales_uint8:
             return values
         scaled = values.astype(np.float32)
         if not np.isfinite(scaled).all():
@@ -74,12 +137,16 @@ def is_image_shape(shape: tuple[int, ...]) -> bool:
     return (len(shape) == 2 or has_colour_axis) and min(shape) > 0
 
 
+def is_channels_first(shape: tuple[int, ...]) -> bool:
+    return len(shape) == 3 and shape[0] in _CHANNELS and shape[2] not in _CHANNELS
+
+
 def channels_last(image: np.ndarray) -> np.ndarray:
     if not is_image_shape(image.shape):
         raise UnreadableImage(f"shape {image.shape} isn't greyscale, RGB or RGBA")
     if image.ndim == 2:
         return image[..., None]
-    return image if image.shape[2] in _CHANNELS else image.transpose(1, 2, 0)
+    return image.transpose(1, 2, 0) if is_channels_first(image.shape) else image
 
 
 def square_shape(length: int) -> tuple[int, int, int] | None:

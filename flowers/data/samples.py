@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from flowers import console
+from flowers.data.pixels import KeptRange, ValueRange
 from flowers.data.views import WHOLE, View
 from flowers.errors import UnreadableImage
 from flowers.parallel import ordered_map
@@ -68,10 +69,25 @@ class Source:
     """In the order of the source's ids, or sorted where it has none."""
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)
+    """The path of every file that it reads."""
+    value_range: ValueRange = field(default_factory=ValueRange)
+    """Of its bare pixels. A reader observes them, and then `settle_range` decides."""
+    is_channels_first: bool = False
 
     @property
     def labelled(self) -> list[Sample]:
         return [sample for sample in self.samples if sample.label is not None]
+
+    def settle_range(self, chosen: list[float] | None, kept: KeptRange | None) -> None:
+        found = self.value_range
+        found.settle(chosen, kept)
+        if kept and not chosen and (doubt := found.doubt_about(kept)):
+            self.warnings.append(doubt)
+        elif found.is_needed:
+            self.notes.append(
+                f"Pixel values run from {found.black:g} to {found.white:g} (data.value_range)."
+            )
 
     def announce(self) -> None:
         for note in self.notes:

@@ -30,6 +30,8 @@ class Selection:
     """For each entry, its split, or None if it is left out."""
     classes: list[str]
     skipped: list[Skipped]
+    own_splits: frozenset[str] = frozenset()
+    """The held-out splits that the data itself gave."""
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -111,7 +113,8 @@ def select(
     if lost := [name for name in source.classes if name not in used]:
         console.warn(f"These classes have no usable image: {console.some(lost)}")
     classes = [name for name in source.classes if name in used]
-    return Selection(entries, division.splits, classes, unreadable + unlabelled + division.skipped)
+    skipped = unreadable + unlabelled + division.skipped
+    return Selection(entries, division.splits, classes, skipped, division.own_splits)
 
 
 def require_trainable(source: Source, selection: Selection) -> None:

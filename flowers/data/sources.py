@@ -14,26 +14,37 @@ from flowers.data import (
     tfrecord,
     versions,
 )
+from flowers.data.pixels import KeptRange
 from flowers.data.samples import Source
 from flowers.errors import FlowersError
 from flowers.settings import DataSettings
+from flowers.storage import user_path
 
 
-def open_source(path: str, settings: DataSettings) -> Source:
+def open_source(path: str, settings: DataSettings, kept: KeptRange | None = None) -> Source:
+    """`kept` is the range of bare pixels that a run was trained with, if this is data for it."""
     root, names = locate(path)
-    source = read(kind_of(root, names, path, settings), root, names, settings)
+    source = read(kind_of(root, names, path, settings), root, names, settings, kept)
     if not source.samples:
         hint = "" if settings.kind == "auto" else f" If it isn't {source.kind} data, try data=auto."
         raise FlowersError(f"Found no images in {path}. Check the path.{hint}")
     return source
 
 
-def read(kind: str, root: Path, names: list[str], settings: DataSettings) -> Source:
+def read(
+    kind: str, root: Path, names: list[str], settings: DataSettings, kept: KeptRange | None = None
+) -> Source:
     versions.require_known_folder(root)
     if kind == "csv":
-        return table.read(_only_table(root, names), settings)
-    readers = {"directory": directory.read, "tfrecord": tfrecord.read, "npy": arrays.read}
-    return readers[kind](root, names, settings)
+        source = table.read(_only_table(root, names), settings)
+    else:
+        readers = {"directory": directory.read, "tfrecord": tfrecord.read, "npy": arrays.read}
+        source = readers[kind](root, names, settings)
+    source.settle_range(settings.value_range, kept)
+    source.files += [f"{root}/{name}" for name in names]
+    if settings.labels:
+        source.files.append(str(user_path(settings.labels)))
+    return source
 
 
 def locate(path: str) -> tuple[Path, list[str]]:

@@ -17,10 +17,11 @@ from flowers import console, tables
 from flowers.data.grouping import components
 from flowers.data.samples import SPLITS, TEST, TRAIN, VALIDATION, Entry, Skipped
 from flowers.errors import FlowersError
-from flowers.settings import SplitSettings
+from flowers.settings import USUAL_SPLIT, SplitSettings
 from flowers.storage import user_path
 
 _FEWEST_TO_DIVIDE = 3
+_ROBOFLOW_NAME = re.compile(r"([^/]+)\.rf\.[0-9A-Za-z]{16,}[^/]*$")
 
 
 @dataclass
@@ -30,6 +31,8 @@ class Division:
     skipped: list[Skipped] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    own_splits: frozenset[str] = frozenset()
+    """The held-out splits that the data itself gave."""
 
     def leave_out(self, index: int, entry: Entry, reason: str) -> None:
         self.splits[index] = None
@@ -53,23 +56,60 @@ def divide(entries: Sequence[Entry], settings: SplitSettings) -> Division:
     kept = [index for index, split in enumerate(division.splits) if split]
     units = line_up(entries, kept, settings)
 
-    given = _reused(entries, settings.reuse) if settings.reuse else _given(entries, kept)
-    _keep_given(units, given, shares, entries, division, is_reuse=bool(settings.reuse))
-    # A reused split takes in new images as well. The data's own is complete, unless it is missing.
-    complete = set() if settings.reuse else set(given.values())
-    open_shares = {name: share for name, share in shares.items() if share and name not in complete}
-    if complete:
+    own = _given(entries, kept) if settings.own else {}
+    reused = _reused(entries, settings.reuse) if settings.reuse else {}
+    _keep_given(units, own | reused, shares, entries, division)
+    for unit in units:
+        unit.is_free = unit.split == TRAIN and reused.keys().isdisjoint(unit.indices)
+    # The data's own splits are complete. Any other, reused or not, takes in new training images.
+    mixed = {name for index, name in reused.items() if own.get(index) != name}
+    division.own_splits = frozenset(name for name in set(own.values()) - mixed if shares.get(name))
+    open_shares = {
+        name: share for name, share in shares.items() if share and name not in division.own_splits
+    }
+    if own:
         taken = f" The {' and '.join(open_shares)} images are taken from training."
         division.notes.append("Keeping the data's own split." + taken * bool(open_shares))
+        _warn_of_idle_settings(settings, division)
     if open_shares:
         _hold_out(
-            [unit for unit in units if unit.split not in complete - {TRAIN}], open_shares, division
+            [unit for unit in units if unit.split not in division.own_splits], open_shares, division
         )
 
     for unit in units:
         for index in unit.indices:
             division.splits[index] = unit.split
     return division
+
+
+def idle_settings(own_splits: frozenset[str], settings: SplitSettings) -> list[str]:
+    """The names in `split` whose value makes no difference, given the data's own splits."""
+    shares = {VALIDATION: settings.validation, TEST: settings.test}
+    is_drawn = any(share and name not in own_splits for name, share in shares.items())
+    is_seed_idle = bool(own_splits) and not is_drawn and not settings.folds
+    return sorted(own_splits) + (["seed"] if is_seed_idle else [])
+
+
+def _warn_of_idle_settings(settings: SplitSettings, division: Division) -> None:
+    usual = USUAL_SPLIT
+    changed = [
+        f"split.{name}"
+        for name in idle_settings(division.own_splits, settings)
+        if getattr(settings, name) != getattr(usual, name)
+    ]
+    if changed:
+        division.warnings.append(idle_message(changed))
+    if settings.folds and division.own_splits:
+        division.notes.append(
+            "Folds leave out the data's own held-out images. To mix those in, add split.own=false."
+        )
+
+
+def idle_message(names: Sequence[str]) -> str:
+    return (
+        f"The data has its own split, so {' and '.join(names)} can change nothing. "
+        "To divide it afresh, add split.own=false."
+    )
 
 
 def line_up(
@@ -116,6 +156,9 @@ def _ties(entry: Entry, pattern: str | None) -> Iterator[tuple[str, str]]:
         yield "column", sample.group
     if "_nohash_" in sample.name:
         yield "nohash", sample.name.rpartition("/")[2].partition("_nohash_")[0]
+    # Roboflow calls a photo's copies NAME_jpg.rf.HASH. Two classes may each have a photo 1.jpg.
+    if ".rf." in sample.name and (match := _ROBOFLOW_NAME.search(sample.name)):
+        yield "roboflow", f"{sample.label}/{match[1]}"
     if pattern and (match := re.search(pattern, sample.name)):
         yield "pattern", repr(match.groups() or match[0])
 
@@ -165,7 +208,6 @@ def _keep_given(
     shares: Mapping[str, float],
     entries: Sequence[Entry],
     division: Division,
-    is_reuse: bool,
 ) -> None:
     """Put each unit in the latest split that it was given, leaving out its earlier members."""
     before = len(division.skipped)
@@ -176,7 +218,6 @@ def _keep_given(
         if not known:
             continue
         unit.split = max(known.values(), key=SPLITS.index)
-        unit.is_free = unit.split == TRAIN and not is_reuse
         held = {entries[index].identity for index in known if known[index] == unit.split}
         for index in (index for index in known if known[index] != unit.split):
             what = "an identical image" if entries[index].identity in held else "its group"

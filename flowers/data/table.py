@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -43,7 +43,11 @@ def read(path: Path, settings: DataSettings) -> Source:
                 "test. Correct it, or rename that column if it means something else."
             )
         name = row["path"].replace("\\", "/")
-        read_image = partial(decode.read_file, finder.find(name)) if name else _no_path
+        read_image: Callable[[], bytes] = _no_path
+        if name:
+            image = finder.find(name)
+            read_image = partial(decode.read_file, image)
+            source.files.append(str(image))
         label, group = names.get(row.get("label", "")), row.get("group") or None
         source.samples.append(
             Sample(name or f"{path.name}#{line}", label, read_image, split, group)

@@ -24,6 +24,7 @@ class _Record:
     label: int | str | None
     class_name: str | None
     split: str | None
+    group: str | None
     read: Callable[[], Content]
 
 
@@ -37,15 +38,12 @@ def read(root: Path, names: list[str], settings: DataSettings) -> Source:
             "image. Crop the boxes into a folder per class to train a classifier on them."
         )
     source = Source("tfrecord", notes=[f"Records: {found}."], warnings=shards.missing(root, names))
-    value_range = ValueRange()
-    records = list(_scan(root, names, found, value_range))
-    if found.raw_type and (note := value_range.settle(settings.value_range)):
-        source.notes.append(note)
+    records = list(_scan(root, names, found, source.value_range))
 
     class_names = _class_names(records, _labels_file(root, settings), settings, source)
     for record in records:
         label = class_names.get(record.label) if isinstance(record.label, int) else record.label
-        source.samples.append(Sample(record.name, label, record.read, record.split))
+        source.samples.append(Sample(record.name, label, record.read, record.split, record.group))
     source.classes = list(class_names.values()) or sorted_classes(source.samples)
     return source
 
@@ -80,6 +78,7 @@ def _scan(
                 label=found.label(features, origin),
                 class_name=layout.text(features.get(found.name_key or "")),
                 split=split,
+                group=layout.text(features.get(layout.GROUP_KEY)),
                 read=partial(_content, read_again, found, value_range),
             )
 

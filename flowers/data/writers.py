@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from flowers import console
-from flowers.data import decode, example, files, labels, versions
+from flowers.data import decode, example, files, groups, labels, layout, versions
 from flowers.data import shards as shard_files
 from flowers.data.samples import SPLITS, Content, Sample
 from flowers.data.selection import Selection
@@ -49,6 +49,7 @@ def directory(selection: Selection, folder: Path) -> None:
             "Rename it with data.labels, or convert to tfrecord or npy."
         )
     taken: set[str] = set()
+    group_of = {}
     for split, samples in parts(selection).items():
         encoded = ordered_map(_encoded, samples, chunk=16)
         for sample, (content, kind, _, _) in zip(samples, _bar(encoded, samples), strict=True):
@@ -60,6 +61,8 @@ def directory(selection: Selection, folder: Path) -> None:
             taken.add(str(path).casefold())
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
+            group_of[path.relative_to(folder).as_posix()] = sample.group
+    groups.write(folder / groups.FILE, group_of)
 
 
 def shards(
@@ -84,6 +87,7 @@ def shards(
                 "image/class/label": ids[str(sample.label)],
                 "image/class/text": sample.label,
                 "image/filename": sample.name.encode(errors="backslashreplace"),
+                **({layout.GROUP_KEY: sample.group} if sample.group else {}),
             }
         )
 
@@ -95,7 +99,7 @@ def shards(
 
 
 def npz(selection: Selection, path: Path) -> None:
-    """SPLIT_images as uint8, SPLIT_labels, SPLIT_names and class_names. No pickle."""
+    """SPLIT_images as uint8, SPLIT_labels, SPLIT_names, any SPLIT_groups, and class_names."""
     with zipfile.ZipFile(path, "w") as archive:
 
         def add(name: str, array: np.ndarray) -> None:
@@ -109,6 +113,8 @@ def npz(selection: Selection, path: Path) -> None:
                 continue
             add(f"{split}_labels", selection.labels[selection.rows(split)].astype(np.int64))
             add(f"{split}_names", np.array([sample.name for sample in samples]))
+            if any(sample.group for sample in samples):
+                add(f"{split}_groups", np.array([sample.group or "" for sample in samples]))
             shape = (len(samples), ARRAY_SIDE, ARRAY_SIDE, 3)
             with archive.open(f"{split}_images.npy", "w", force_zip64=True) as member:
                 header = {"descr": "|u1", "fortran_order": False, "shape": shape}
@@ -118,7 +124,7 @@ def npz(selection: Selection, path: Path) -> None:
 
 
 def bundle(selection: Selection, path: Path) -> None:
-    """The classic six lists, and the class names in NAME.labels.txt."""
+    """The classic six lists, with NAME.labels.txt, and NAME.groups.csv by index."""
     lists = np.empty(2 * len(SPLITS), object)
     for index, (split, samples) in enumerate(parts(selection).items()):
         images = _decoded(samples)
@@ -130,6 +136,9 @@ def bundle(selection: Selection, path: Path) -> None:
         pickler.fast = True  # Keeps no memo of what it wrote.
         pickler.dump(lists)
     labels.write(path.with_suffix(".labels.txt"), selection.classes)
+    in_order = (sample for samples in parts(selection).values() for sample in samples)
+    by_index = {str(index): sample.group for index, sample in enumerate(in_order)}
+    groups.write(path.with_suffix(f".{groups.FILE}"), by_index)
 
 
 class _PickledLater:

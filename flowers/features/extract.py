@@ -10,7 +10,7 @@ import numpy as np
 from flowers import cache_folder, console, storage
 from flowers.data import views
 from flowers.data.decode import decode
-from flowers.data.samples import Entry, Sample, Skipped, content_hash, hash_samples
+from flowers.data.samples import Content, Entry, Sample, Skipped, content_hash, hash_samples
 from flowers.errors import UnreadableImage, changed_in_mid_run
 from flowers.features.cache import FeatureCache, new_row, row_type
 from flowers.features.engine import Engine, Row
@@ -31,10 +31,13 @@ class Features:
     computed: int
     cached: int
 
+    def are_greyscale(self) -> bool:
+        return all((picture == picture[..., :1]).all() for picture in self.thumbnails)
+
 
 def extract(samples: Sequence[Sample], engine: Engine) -> Features:
     entries, unreadable = hash_samples(samples)
-    features = _extract(entries, engine)
+    features = _extract(list(map(_held_to_its_hash, entries)), engine)
     return replace(features, unreadable=unreadable + features.unreadable)
 
 
@@ -67,6 +70,18 @@ def with_views(features: Features, rows: np.ndarray, engine: Engine) -> Features
         computed=computed,
         cached=len(joined.entries) - computed,
     )
+
+
+def _held_to_its_hash(entry: Entry) -> Entry:
+    """A file that changes from now on is unreadable, or the cache would get wrong features."""
+
+    def read() -> Content:
+        content = entry.sample.read()
+        if content_hash(content) != entry.content_hash:
+            raise UnreadableImage("it changed while flowers was reading the data")
+        return content
+
+    return replace(entry, sample=replace(entry.sample, read=read))
 
 
 def _extract(entries: list[Entry], engine: Engine) -> Features:

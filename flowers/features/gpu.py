@@ -50,7 +50,7 @@ def _configure(backend: str) -> None:
 
         jax.config.update("jax_default_matmul_precision", "float32")
         if not jax.config.jax_compilation_cache_dir:
-            folder = cache_folder.cache_entry("compiled", "jax", jax.__version__)
+            folder = cache_folder.folder_for_library("compiled", "jax", jax.__version__)
             jax.config.update("jax_compilation_cache_dir", str(folder))
     else:
         import torch

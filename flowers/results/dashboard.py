@@ -1,17 +1,16 @@
 """TensorBoard's event files, written without TensorFlow."""
 
 import time
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from flowers import console
+from flowers import console, run_files
 from flowers.data import framing
 from flowers.data.samples import TRAIN, VALIDATION
-from flowers.results import pictures, projector, run
+from flowers.results import pictures, projector
 from flowers.results.outcome import Outcome
 from flowers.settings import Settings
 from flowers.training.bottleneck import Epoch
@@ -25,29 +24,32 @@ _MISTAKES_SHOWN, _MISTAKES_A_ROW = 24, 6
 _MOST_PR_CURVES, _PR_THRESHOLDS = 50, 101
 
 
-class Dashboard(AbstractContextManager["Dashboard"]):
+class Dashboard:
     """Shows training as it goes."""
 
-    def __init__(self, folder: Path, settings: Settings) -> None:
+    def __init__(self, folder: Path) -> None:
+        self.history: History = {}
+        self._run, self._folder = folder.absolute(), folder / run_files.TENSORBOARD
+        self._events = self._folder / run_files.EVENTS_PATTERN.replace("*", str(int(time.time())))
+
+    def files(self) -> list[Path]:
+        """All that it may write."""
+        return [self._events, *(self._folder / name for name in run_files.PROJECTOR)]
+
+    def begin(self, settings: Settings) -> None:
         from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 
-        self.history: History = {}
-        self._folder = folder / run.TENSORBOARD
-        self._folder.mkdir()
-        self._file = (self._folder / f"events.out.tfevents.{int(time.time())}.flowers").open("wb")
+        self._folder.mkdir(exist_ok=True)
         self._write(file_version="brain.Event:2")
-        name = "/".join(folder.absolute().parts[-2:])
-        self._write(hparams_pb(_columns(settings), trial_id=name))
-
-    def __exit__(self, *_: object) -> None:
-        self._file.close()
+        self._write(hparams_pb(_columns(settings), trial_id="/".join(self._run.parts[-2:])))
 
     def add_epoch(self, epoch: Epoch) -> None:
-        for split, score in ((TRAIN, epoch.train), (VALIDATION, epoch.validation)):
-            if score:
-                self.history.setdefault(split, []).append(score)
-                self._add(f"accuracy/{split}", epoch.number, simple_value=score.accuracy)
-                self._add(f"loss/{split}", epoch.number, simple_value=score.loss)
+        scores = {TRAIN: epoch.train} | ({VALIDATION: epoch.validation} if epoch.validation else {})
+        for split, score in scores.items():  # First, since the report needs it whatever follows.
+            self.history.setdefault(split, []).append(score)
+        for split, score in scores.items():
+            self._add(f"accuracy/{split}", epoch.number, simple_value=score.accuracy)
+            self._add(f"loss/{split}", epoch.number, simple_value=score.loss)
 
     def add_outcome(self, outcome: Outcome) -> None:
         step, classes = outcome.fitted.epoch, outcome.data.selection.classes
@@ -55,7 +57,7 @@ class Dashboard(AbstractContextManager["Dashboard"]):
             self._add(
                 f"result/{split}_accuracy", step, simple_value=outcome.metrics[split]["accuracy"]
             )
-        if (name := outcome.headline) and outcome.confusion is not None:
+        if (name := outcome.shown) and outcome.confusion is not None:
             picture = pictures.confusion_picture(outcome.confusion, classes)
             self._add_image(f"{name}/confusion_matrix", step, picture)
             self._add_pr_curves(name, step, outcome.scored[name], classes)
@@ -95,15 +97,15 @@ class Dashboard(AbstractContextManager["Dashboard"]):
         from tensorboard.compat.proto.event_pb2 import Event
 
         event = Event(wall_time=time.time(), summary=summary, **fields)
-        self._file.write(framing.frame(event.SerializeToString()))
-        self._file.flush()
+        with self._events.open("ab") as file:
+            file.write(framing.frame(event.SerializeToString()))
 
 
 def _columns(settings: Settings) -> dict[str, float | str]:
     """HParams drops a column unless every run has it, with one type, and never None or a list."""
     columns: dict[str, float | str] = {}
     for name, value in settings.flat().items():
-        is_number = isinstance(value, int | float) and name != "split.folds"  # It can be None.
+        is_number = type(value) in (int, float) and name != "split.folds"  # It can be None.
         text = "" if value is None else console.one_line(str(value))
         columns[name] = value if is_number else text  # type: ignore[assignment]
     return columns

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from flowers import console, tables
-from flowers.data.samples import TRAIN, Source, are_ids
+from flowers import console
+from flowers.data.samples import Source, are_ids
 from flowers.data.selection import leave_out_unlabelled, require_labels, require_readable
 from flowers.errors import FlowersError
 from flowers.features.extract import extract
-from flowers.results import metrics
-from flowers.results.run import SPLIT, Run
+from flowers.results import metrics, trained_on
+from flowers.results.run import Run
 
 
 def evaluate(run: Run, source: Source, device: str) -> dict[str, Any]:
@@ -24,9 +24,7 @@ def evaluate(run: Run, source: Source, device: str) -> dict[str, Any]:
     labels = np.array([ids[str(entry.sample.label)] for entry in features.entries])
     probabilities = run.head.probabilities(features.matrix)
 
-    rows = tables.read(run.folder / SPLIT) if (run.folder / SPLIT).exists() else []
-    trained_on = {row["content_hash"] for row in rows if row["split"] == TRAIN}
-    is_new = np.array([entry.content_hash not in trained_on for entry in features.entries])
+    is_new = ~trained_on.recognise(run.folder, features)
     found = {
         **metrics.measure(probabilities, labels, run.classes),
         "unknown_classes": dict(unknown),

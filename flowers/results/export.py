@@ -1,6 +1,9 @@
 """Exports a run's model, and proves in the format's own runtime that it still gives the same."""
 
+import tempfile
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +15,13 @@ from flowers.framework import on_device
 from flowers.results import model_file
 from flowers.results.formats import FORMATS
 from flowers.results.model_file import Classifier
-from flowers.results.run import LABELS, Run
+from flowers.results.run import Run
+from flowers.run_files import LABELS
+from flowers.written import Written
 
 TOLERANCE = 0.25
 """In log probability, where even a saturated output shows an error. Resizes round differently."""
 _NEGLIGIBLE = 1e-9
-_SAVED_MODEL_PARTS = {"saved_model.pb", "fingerprint.pb", "variables", "assets"}
 _PROBE_SIZES = ((299, 299), (500, 375), (160, 240), (900, 1200), (320, 240))
 
 
@@ -30,43 +34,54 @@ def export(run: Run, kind: str, output: Path, force: bool = False) -> float:
     """Returns the largest difference in log probability from the run's own model."""
     chosen, labels = FORMATS[kind], labels_path(output)
     names = "".join(f"{name}\n" for name in run.classes)
-    _require_free(run, kind, output, force)
-    if not (labels.is_file() and labels.read_bytes() == names.encode()):
-        storage.require_replaceable(labels, force)
+    has_labels = labels.is_file() and labels.read_bytes() == names.encode()
+    run.require_unchanged()
+    _require_fitting_name(kind, output)
+    for path in [output] if has_labels else [output, labels]:
+        _require_free(path, force)
     chosen.require_available()
-    with on_device("cpu"), storage.atomic(output) as partial:
+    with on_device("cpu"), _staging(output) as staged:
         own = model_file.classifier(run.model)
         with console.silenced(), warnings.catch_warnings(action="ignore"):
-            chosen.write(run, partial)
-            difference = _largest_difference(own, chosen.open(partial))
+            chosen.write(run, staged)
+            difference = _largest_difference(own, chosen.open(staged))
         if not difference <= TOLERANCE:
             raise FlowersError(
                 f"The {kind} model disagrees with the run's by {difference:.3f} in log "
                 "probability, so it wasn't kept. Try the package versions in constraints.txt."
             )
-        if output.is_dir():
-            storage.remove(output)
-    storage.write_text(labels, names)
+    if not has_labels:
+        with _staging(labels) as staged:
+            storage.write_text(staged, names)
     return difference
 
 
-def _require_free(run: Run, kind: str, output: Path, force: bool) -> None:
+@contextmanager
+def _staging(path: Path) -> Iterator[Path]:
+    """A path to write to. If all goes well, that takes the place of an earlier export."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent) as scratch:
+        yield Path(scratch, path.name)
+        Written(path.parent, path.name).publish(Path(scratch))
+
+
+def _require_fitting_name(kind: str, output: Path) -> None:
     suffix = FORMATS[kind].suffix
     if kind == "keras" and output.suffix != suffix:
         raise FlowersError(f"Keras opens only names that end in {suffix}. Received: {output}")
-    if output.is_dir():
-        inside = {path.name for path in output.iterdir()}
-        if suffix or not output.name or not inside <= _SAVED_MODEL_PARTS:
-            raise FlowersError(
-                f"{output} is a folder of other things. Try {output / 'model'}{suffix}"
-            )
-        if not inside:
-            return
-    elif output.exists() and not suffix:
+    if output.is_dir() and (suffix or output.name in ("", "..")):
+        raise FlowersError(f"{output} is a folder. Try {output / 'model'}{suffix}")
+    if output.is_file() and not suffix:
         raise FlowersError(
             f"{output} is a file, and a SavedModel is a folder. Choose another name."
         )
-    storage.require_replaceable(output, force)
+
+
+def _require_free(path: Path, force: bool) -> None:
+    in_the_way = storage.files_below(path) if path.is_dir() else [path]
+    Written(path.parent, path.name).require_only_own(in_the_way)
+    if in_the_way:
+        storage.require_replaceable(path, force)
 
 
 def _largest_difference(one: Classifier, other: Classifier) -> float:

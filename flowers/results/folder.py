@@ -1,115 +1,100 @@
 """Writing a run folder. Each file appears whole, and metrics.json, the sign of success, last."""
 
 import json
-import shutil
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import yaml
 
-from flowers import storage, tables
+from flowers import run_files, storage, tables, written
 from flowers.errors import FlowersError
-from flowers.results import model_file, report, run
-from flowers.results.dashboard import History
-from flowers.results.outcome import Outcome
+from flowers.results import model_file, trained_on
+from flowers.results.run_tables import Table
 from flowers.settings import Settings
-from flowers.training import checkpoint
+from flowers.training.experiment import Fitted
+from flowers.training.prepared import Prepared
+from flowers.written import Written
 
 _CONFIG_HEADING = "# The settings of this flowers run.\n"
-_OTHER_FILES = (run.CONFIG, run.MODEL, run.HEAD, run.LABELS, run.REPORT, run.TENSORBOARD)
-
-Rows = Iterator[tuple[object, ...]]
+_ELSEWHERE = "Choose another folder, or leave hydra.run.dir out to get a new one."
 
 
-def require_vacant(folder: Path) -> None:
-    """Only what an interrupted run left behind may be overwritten."""
-    config = folder / run.CONFIG
-    is_ours = config.is_file() and config.read_bytes().startswith(_CONFIG_HEADING.encode())
-    for name in (run.METRICS, *(() if is_ours else (*_OTHER_FILES, *checkpoint.FILES, *_TABLES))):
-        if (folder / name).exists():
-            raise FlowersError(
-                f"{folder} already holds {name}, which this run would overwrite. "
-                "Choose another folder, or leave hydra.run.dir out to get a new one."
-            )
-    folder.mkdir(parents=True, exist_ok=True)
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Keep other runs out meanwhile. Only what an interrupted run left may be overwritten."""
+    _require_absent(folder, run_files.METRICS)  # A finished run may be read-only.
+    with storage.exclusive(folder, f"Another run is writing to {folder}. {_ELSEWHERE}"):
+        _require_absent(folder, run_files.METRICS)
+        _adopt_unlisted_run(folder)
+        own = {path.name for path in _written(folder).files()}
+        if own:
+            _require_absent(folder, *(set(run_files.RESULTS) - own))
+        else:
+            _require_absent(folder, *run_files.ALL)
+        yield
 
 
 def begin(folder: Path, settings: Settings) -> None:
-    shutil.rmtree(folder / run.TENSORBOARD, ignore_errors=True)
-    storage.remove_partials(folder)
+    config = folder / run_files.CONFIG
     dumped = yaml.safe_dump(asdict(settings), sort_keys=False, allow_unicode=True)
-    storage.write_text(folder / run.CONFIG, _CONFIG_HEADING + dumped)
+    write_text(folder, config.name, _CONFIG_HEADING + dumped)
+    storage.remove_files(set(_written(folder).files()) - {config}, within=folder)
+    storage.remove_partials(folder)
 
 
-def finish(folder: Path, outcome: Outcome, history: History) -> None:
-    selection, head = outcome.data.selection, outcome.fitted.head
-    for name, (header, rows) in _TABLES.items():
-        if not (outcome.is_trial and rows is _suspects):
-            tables.write(folder / name, header.split(","), rows(outcome))
-    storage.write_text(folder / run.LABELS, "".join(f"{name}\n" for name in selection.classes))
-    metrics = outcome.metrics
-    if not outcome.is_trial:
-        with storage.atomic(folder / run.HEAD) as partial:
-            head.save(partial)
-        with storage.atomic(folder / run.MODEL) as partial:
-            backbone = outcome.fitted.backbone
-            is_pretrained = backbone.identity == outcome.data.engine.backbone.identity
-            model_file.save(backbone, head, partial, is_pretrained)
-        metrics = {**metrics, "model_checksum": model_file.checksum(folder / run.MODEL)}
-        storage.write_text(folder / run.REPORT, report.render(outcome, history))
-    storage.write_text(folder / run.METRICS, json.dumps(metrics, indent=2) + "\n")
+def claim(folder: Path, *paths: Path) -> None:
+    """List files that are about to be written in place."""
+    _written(folder).claim(*paths)
 
 
-def _split(outcome: Outcome) -> Rows:
-    selection = outcome.data.selection
-    for entry, split in zip(selection.entries, selection.splits, strict=True):
-        if split:
-            yield entry.sample.name, entry.sample.label, split, entry.content_hash
+def write_text(folder: Path, name: str, text: str) -> None:
+    with _written(folder).atomic(folder / name) as partial:
+        storage.write_text(partial, text)
 
 
-def _predictions(outcome: Outcome) -> Rows:
-    selection = outcome.data.selection
-    for split, scored in outcome.predictions.items():
-        for index in scored.rows.argsort() if split != run.CROSS_VALIDATION else ():
-            sample, chances = (
-                selection.entries[scored.rows[index]].sample,
-                scored.probabilities[index],
+def write_table(folder: Path, name: str, table: Table) -> None:
+    with _written(folder).atomic(folder / name) as partial:
+        tables.write(partial, next(table), table)
+
+
+def save_model(folder: Path, data: Prepared, fitted: Fitted) -> None:
+    with _written(folder).atomic(folder / run_files.HEAD) as partial:
+        fitted.head.save(partial)
+    with _written(folder).atomic(folder / run_files.MODEL) as partial:
+        is_pretrained = fitted.backbone.identity == data.engine.backbone.identity
+        model_file.save(fitted.backbone, fitted.head, partial, is_pretrained)
+    with _written(folder).atomic(folder / run_files.TRAINED_ON) as partial:
+        trained_on.save(partial, data)
+
+
+def finish(folder: Path, metrics: dict[str, Any]) -> None:
+    if (folder / run_files.MODEL).exists():
+        metrics = {**metrics, **model_file.checksums(folder / run_files.MODEL)}
+    storage.write_text(folder / run_files.METRICS, json.dumps(metrics, indent=2) + "\n")
+
+
+def _written(folder: Path) -> Written:
+    return Written(folder, "(run)")
+
+
+def _require_absent(folder: Path, *names: str) -> None:
+    for name in names:
+        if (folder / name).exists():
+            raise FlowersError(
+                f"{folder} already holds {name}, which this run would overwrite. {_ELSEWHERE}"
             )
-            predicted = selection.classes[chances.argmax()]
-            yield sample.name, sample.label, split, predicted, f"{chances.max():.6f}"
 
 
-def _skipped(outcome: Outcome) -> Rows:
-    return ((item.sample, item.reason) for item in outcome.data.selection.skipped)
-
-
-def _suspects(outcome: Outcome) -> Rows:
-    selection = outcome.data.selection
-    for suspect in outcome.suspects:
-        sample = selection.entries[suspect.row].sample
-        yield (
-            sample.name,
-            sample.label,
-            selection.classes[suspect.suggested],
-            f"{suspect.score:.4f}",
-        )
-
-
-def _duplicates(outcome: Outcome) -> Rows:
-    selection, duplicates = outcome.data.selection, outcome.data.duplicates
-    for pair in duplicates.pairs:
-        one, other = (
-            (selection.entries[row].sample.name, selection.splits[row])
-            for row in (pair.row, pair.other)
-        )
-        yield *one, *other, pair.kind, "yes" if pair.row in duplicates.leaked else "no"
-
-
-_TABLES = {
-    run.SPLIT: ("sample,label,split,content_hash", _split),
-    "predictions.csv": ("sample,label,split,predicted,confidence", _predictions),
-    "skipped.csv": ("sample,reason", _skipped),
-    "suspects.csv": ("sample,label,suggested,score", _suspects),
-    "duplicates.csv": ("sample,split,other,other_split,kind,left_out_of_scores", _duplicates),
-}
+def _adopt_unlisted_run(folder: Path) -> None:
+    """The first release kept no list. Its runs are known by their config.yaml and event file."""
+    config, dashboards = folder / run_files.CONFIG, folder / run_files.TENSORBOARD
+    if (folder / written.LIST).exists() or not config.is_file():
+        return
+    events = list(dashboards.glob(run_files.EVENTS_PATTERN))
+    if events and config.read_bytes().startswith(_CONFIG_HEADING.encode()):
+        paths = [folder / name for name in run_files.RESULTS]
+        paths += [dashboards / name for name in run_files.PROJECTOR]
+        claim(folder, *events, *filter(Path.exists, paths))

@@ -15,7 +15,8 @@ from flowers.errors import FlowersError
 from flowers.framework import load_keras, load_tensorflow
 from flowers.results import model_file
 from flowers.results.model_file import Classifier
-from flowers.results.run import MODEL, Run
+from flowers.results.run import Run
+from flowers.run_files import MODEL
 
 _ONNX_OPSET = 18  # The first whose Resize can antialias.
 _ONNX_PASSES = ("optimize_transpose", "fold_constants", "einsum_optimizer")

@@ -21,7 +21,7 @@ Classifier = Callable[[np.ndarray], np.ndarray]
 
 _VERSION = 1
 """Raised when the layers change, which retires the cached models."""
-_BLANK, _WEIGHTS = "blank.keras", "model.weights.h5"
+_BLANK, _WEIGHTS, _LAYERS = "blank.keras", "model.weights.h5", "config.json"
 
 
 def resized(images: Any, size: int) -> Any:
@@ -41,11 +41,12 @@ def save(backbone: Backbone, head: Head, path: Path, is_pretrained: bool) -> Non
     _put_head(blank, head, path)
 
 
-def checksum(path: Path) -> int:
-    """Of the weights. The zip's index holds it, so this reads next to nothing."""
+def checksums(path: Path) -> dict[str, int]:
+    """Of the weights and the layers, for metrics.json. The zip's index holds both."""
     _require_zip(path)
     with zipfile.ZipFile(path) as archive:
-        return archive.getinfo(_WEIGHTS).CRC
+        found = {member.filename: member.CRC for member in archive.infolist()}
+    return {"model_checksum": found.get(_WEIGHTS, 0), "layers_checksum": found.get(_LAYERS, 0)}
 
 
 def _cached_blank(backbone: Backbone) -> Path | None:
@@ -86,7 +87,7 @@ def _put_head(blank: Path, head: Head, path: Path) -> None:
             variables[name] = values.astype(np.float32)
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("metadata.json", json.dumps(metadata))
-        archive.writestr("config.json", json.dumps(layers))
+        archive.writestr(_LAYERS, json.dumps(layers))
         archive.writestr(_WEIGHTS, weights.getbuffer())
 
 
@@ -103,13 +104,3 @@ def load(path: Path) -> Any:
 def classifier(model: Any) -> Classifier:
     """Calls the model as it stands, which beats compiling it for each size of image."""
     return lambda images: load_keras().ops.convert_to_numpy(model(images))
-
-
-def load_backbone(path: Path, trained_checksum: int) -> Any:
-    """Its engine and features are cached for all runs of that backbone, so it must be unchanged."""
-    if checksum(path) != trained_checksum:
-        raise FlowersError(
-            f"{path} has changed since it was trained. Put the original back, and use the changed "
-            "model with Keras itself."
-        )
-    return load(path).get_layer("backbone")

@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from flowers import console, tables
-from flowers.audit.suspects import sketch
+from flowers.audit.sketch import sketch
 from flowers.data.samples import SPLITS
 from flowers.features.cache import THUMBNAIL_SIDE
 from flowers.results import pictures
-from flowers.training.experiment import Prepared
+from flowers.training.prepared import Prepared
 
 _MOST_POINTS, _DIMENSIONS = 2000, 256
 # Relative paths, so that a run folder can move.

@@ -35,6 +35,9 @@ def render(outcome: Outcome, history: History) -> str:
     page = environment.from_string(template).render(
         metrics=outcome.metrics,
         headline=outcome.headline,
+        shown=outcome.shown,
+        remarks=summary.remarks(outcome.metrics),
+        relabelling_advice=summary.relabelling_advice(outcome.metrics["audit"]),
         basis=summary.basis(outcome.metrics),
         scored={name: summary.title(name) for name in outcome.scored},
         data=outcome.data.origin,
@@ -46,7 +49,7 @@ def render(outcome: Outcome, history: History) -> str:
         ],
         confusion=_confusion(outcome),
         mistakes=outcome.mistakes(_PICTURES_SHOWN),
-        suspects=outcome.suspects[:_PICTURES_SHOWN],
+        suspects=(outcome.suspects or [])[:_PICTURES_SHOWN],
         duplicates={
             kind: [pair for pair in pairs if pair.kind == kind][:_PAIRS_SHOWN]
             for kind in (CONFLICT, NEAR, IDENTICAL)

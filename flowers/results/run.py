@@ -4,7 +4,7 @@ import json
 import zipfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -14,19 +14,18 @@ from threadpoolctl import ThreadpoolController
 
 from flowers.backbones import Backbone, Identity
 from flowers.data import inputs
+from flowers.data.pixels import TrainedPixels
 from flowers.data.samples import Sample
 from flowers.errors import FlowersError, UnreadableImage, explained_os_errors
 from flowers.features.devices import choose_engine
 from flowers.features.engine import Engine
 from flowers.features.extract import compute
 from flowers.results import model_file
+from flowers.run_files import HEAD, METRICS, MODEL
 from flowers.settings import DataSettings, require_choice
 from flowers.training.head import Head
 
 FORMAT_VERSION = 1
-METRICS, MODEL, HEAD = "metrics.json", "model.keras", "head.npz"
-CONFIG, LABELS, TENSORBOARD = "config.yaml", "labels.txt", "tensorboard"
-SPLIT, REPORT = "split.csv", "report.html"
 CROSS_VALIDATION = "cross_validation"
 
 _FEWEST_FOR_GPU = 1000
@@ -49,6 +48,7 @@ class Run:
         self.folder = folder.parent if folder.name == MODEL else folder
         self.metrics = _read_metrics(self.folder)
         self.classes: list[str] = self.metrics["classes"]
+        self.pixels = TrainedPixels.from_json(self.metrics.get("pixels", {}))
         self._engines: dict[str, Engine] = {}
 
     def __repr__(self) -> str:
@@ -68,10 +68,17 @@ class Run:
                 f"{self.folder / HEAD} is missing or damaged. Copy the whole run folder again."
             ) from error
 
-    def predict(self, images: Any, device: str = "auto") -> list[Prediction]:
-        """Classify a path (file, folder, glob, any source), array or Pillow image, or a list."""
+    def predict(
+        self, images: Any, device: str = "auto", value_range: Sequence[float] | None = None
+    ) -> list[Prediction]:
+        """Classify a path (file, folder, glob, any source), array or Pillow image, or a list.
+
+        Arrays are read with the range of values that the run was trained with, unless
+        `value_range` gives their (black, white).
+        """
+        settings = DataSettings(value_range=None if value_range is None else list(value_range))
         with explained_os_errors():
-            return list(self.stream(inputs.gather(images, DataSettings()), device))
+            return list(self.stream(inputs.gather(images, settings, self.pixels), device))
 
     def stream(self, samples: Sequence[Sample], device: str = "auto") -> Iterator[Prediction]:
         head, libraries = self.head, ThreadpoolController()
@@ -93,13 +100,25 @@ class Run:
         # A GPU server that was set up by hand may lack OpenVINO.
         if device == "auto" and images < _FEWEST_FOR_GPU and find_spec("openvino"):
             device = "cpu"
+        self.require_unchanged()
         if device not in self._engines:
             identity = Identity(**self.metrics["backbone"])
-            saved = self.folder / MODEL, self.metrics["model_checksum"]
-            backbone = Backbone(identity, partial(model_file.load_backbone, *saved))
+            backbone = Backbone(identity, self._load_backbone)
             precision = "float32" if self.metrics["precision"] == "float32" else "auto"
             self._engines[device] = choose_engine(backbone, precision, device)
         return self._engines[device]
+
+    def require_unchanged(self) -> None:
+        """The scores, the head's own file and the cached engine all belong to the trained model."""
+        found = model_file.checksums(self.folder / MODEL)
+        if any(self.metrics.get(name, checksum) != checksum for name, checksum in found.items()):
+            raise FlowersError(
+                f"{self.folder / MODEL} has changed since it was trained. Put the original back, "
+                "and use the changed model with Keras itself."
+            )
+
+    def _load_backbone(self) -> Any:
+        return model_file.load(self.folder / MODEL).get_layer("backbone")
 
 
 def _read_metrics(folder: Path) -> dict[str, Any]:

@@ -23,6 +23,11 @@ class Ranking:
             key for key in keys if len({_values(trial).get(key) for trial in trials}) > 1
         ]
 
+    @property
+    def idle_settings(self) -> list[str]:
+        """Those that the sweep varied to no effect."""
+        return [key for key in self._varied if all(key in one.idle_settings for one in self.ranked)]
+
     def write(self, path: Path) -> None:
         ranks = {trial.name: rank for rank, trial in enumerate(self.ranked, 1) if self.are_rivals}
         header = (
@@ -63,8 +68,10 @@ class Ranking:
         Different data sets keep their own rows, since a mean over those would say nothing.
         """
         keys = [key for key in self._varied if not key.startswith("split.")]
+        effective = [key for key in self._varied if key not in self.idle_settings]
         groups = defaultdict(list)
-        for trial in self.ranked:
+        # Trials that differ only in an idle setting are one trial, and would hide the spread.
+        for trial in {_cells(trial, effective): trial for trial in self.ranked}.values():
             groups[_cells(trial, keys)].append(100 * (trial.accuracy or 0))
         rows = [
             (*cells, len(scores), *_spread(scores))

@@ -4,22 +4,25 @@ import json
 import logging
 import os
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from flowers import cache_folder, config, console, pipeline, storage
-from flowers.data.samples import VALIDATION
+from flowers.data.samples import TEST, VALIDATION
+from flowers.data.split import idle_message
 from flowers.errors import FlowersError
 from flowers.features import cluster
 from flowers.overrides import SWEEP_FLAGS, merged, overrides_of, quote_typed, train_command
 from flowers.results import summary
-from flowers.results.run import CONFIG, CROSS_VALIDATION, FORMAT_VERSION, METRICS, Run
+from flowers.results.run import FORMAT_VERSION, Run
+from flowers.run_files import CONFIG, METRICS
 from flowers.storage import user_path
 from flowers.sweeps.ranking import Ranking
 from flowers.sweeps.trials import RECORD, Trial, run_trial, shared_data
 from flowers.training.checkpoint import Plan
-from flowers.training.experiment import FEWEST_FOR_A_HEADLINE
+from flowers.training.fold_plan import FEWEST_FOR_A_HEADLINE
 
 _PLAN, _WINNER = "sweep.json", "best"
 _FOLDER_SETTING = "hydra.sweep.dir="
@@ -28,10 +31,25 @@ _FOLDER_SETTING = "hydra.sweep.dir="
 def start(arguments: Sequence[str]) -> None:
     chosen = [quote_typed(text) for text in arguments if text.startswith(_FOLDER_SETTING)]
     folder = user_path(config.compose(chosen).hydra.sweep.dir).absolute()
-    if any(folder.glob("*")):
+    try:
+        with _held(folder):
+            _require_empty(folder)
+            _sweep([text for text in arguments if not text.startswith(_FOLDER_SETTING)], folder)
+    finally:
+        with suppress(OSError):
+            folder.rmdir()  # It is empty if the sweep never began.
+
+
+def _held(folder: Path) -> AbstractContextManager[None]:
+    return storage.exclusive(
+        folder, f"Another sweep is writing to {folder}. Choose another folder."
+    )
+
+
+def _require_empty(folder: Path) -> None:
+    if any(path.name != storage.LOCK for path in folder.iterdir()):
         hint = f"continue it with resume={folder}" if (folder / _PLAN).exists() else "empty it"
         raise FlowersError(f"{folder} isn't empty. Choose another folder for the sweep, or {hint}.")
-    _sweep([text for text in arguments if not text.startswith(_FOLDER_SETTING)], folder)
 
 
 def holds_sweep(folder: Path) -> bool:
@@ -46,7 +64,8 @@ def resume(folder: Path, more: Sequence[str]) -> None:
         raise FlowersError(f"A later release began {folder}. Upgrade flowers.")
     if Path(plan["working_folder"]).is_dir():
         os.chdir(plan["working_folder"])
-    _sweep(merged(plan["arguments"], more), folder)
+    with _held(folder):
+        _sweep(merged(plan["arguments"], more), folder)
 
 
 def _sweep(arguments: list[str], folder: Path) -> None:
@@ -116,20 +135,22 @@ def _finish(folder: Path) -> None:
         )
     if not ranking.are_rivals:
         console.show(f"\n{ranking.spread_table()}\n")
-        console.show("These trials differ in data or split, so none is the winner.")
+        if ranking.idle_settings:
+            console.show(idle_message(ranking.idle_settings))
+        else:
+            console.show("These trials differ in data or split, so none is the winner.")
         console.show(f"Each one's score is in {summary.typed(folder / 'sweep.csv')}.")
         return
     best = ranking.ranked[0]
     winner = _train_winner(best, folder / _WINNER)
-    console.show(
-        f"\n{ranking.table()}\n\nTrial {best.name} wins, and only it is scored on the test set."
-    )
+    tested = ", and only it is scored on the test set" if TEST in winner.metrics else ""
+    console.show(f"\n{ranking.table()}\n\nTrial {best.name} wins{tested}.")
     console.show(summary.describe(winner))
     console.show(f"To repeat it:\n  {winner.metrics['command']}")
-    judges = winner.metrics["counts"][VALIDATION]
-    if judges < FEWEST_FOR_A_HEADLINE and CROSS_VALIDATION not in winner.metrics:
+    judged = Run(folder / best.name).metrics
+    if judged["headline"] == VALIDATION and judged[VALIDATION]["images"] < FEWEST_FOR_A_HEADLINE:
         remedy = "" if "finetune" in winner.metrics else " Add split.folds=5 for a steadier one."
-        images = console.count(judges, "validation image")
+        images = console.count(judged[VALIDATION]["images"], "validation image")
         console.warn(f"With {images}, this ranking is largely luck.{remedy}")
 
 

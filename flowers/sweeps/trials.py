@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from flowers import config, console, pipeline, storage
+from flowers.data.split import idle_settings
 from flowers.errors import CantContinue, FlowersError, explained_os_errors
 from flowers.overrides import train_command
-from flowers.results.run import FORMAT_VERSION, METRICS
+from flowers.results.run import FORMAT_VERSION
+from flowers.run_files import METRICS
 from flowers.settings import Settings
-from flowers.training.experiment import Prepared
+from flowers.training.prepared import Prepared
 
 RECORD = "trial.json"
 _TIE_BREAK = 1e-7
@@ -22,12 +24,14 @@ class Trial:
     name: str
     overrides: list[str]
     accuracy: float | None = None
-    """On validation, or cross-validated without the test images if `split.folds` is set."""
+    """On validation, or cross-validated without the test images."""
     loss: float | None = None
     contest: str = ""
     """The same for trials that saw the same data in the same split."""
     error: str | None = None
     format_version: int = FORMAT_VERSION
+    idle_settings: list[str] = field(default_factory=list)
+    """Those whose value made no difference, since the data has its own split."""
 
     @property
     def objective(self) -> float:
@@ -110,12 +114,15 @@ def _train(trial: Trial, settings: Settings, folder: Path) -> Trial:
     metrics = pipeline.train(job, shared_data).metrics
     if metrics["headline"] is None:
         raise FlowersError(
-            "There are no validation images to rank trials on. "
+            "There are no validation images to rank trials on, or only copies of training images. "
             "Raise split.validation, or set split.folds."
         )
     selection, score = shared_data(settings).selection, metrics[metrics["headline"]]
     contest = storage.short_hash(_data_settings(settings), selection.digest())
-    return replace(trial, accuracy=score["accuracy"], loss=score["loss"], contest=contest)
+    idle = [f"split.{name}" for name in idle_settings(selection.own_splits, settings.split)]
+    return replace(
+        trial, accuracy=score["accuracy"], loss=score["loss"], contest=contest, idle_settings=idle
+    )
 
 
 def _data_settings(settings: Settings) -> tuple[object, ...]:

@@ -1,4 +1,4 @@
-"""Fits a head to cached features, and lets validation choose the epoch."""
+"""Trains a head on from its closed-form start, and lets validation choose the epoch."""
 
 import math
 from collections.abc import Callable
@@ -11,6 +11,7 @@ from flowers.errors import Diverged
 from flowers.framework import load_keras, on_device
 from flowers.settings import FitSettings
 from flowers.training.head import Examples, Head, Score
+from flowers.training.ridge import Start, fit_start
 
 FEWEST_TO_CHOOSE = 50
 """With fewer validation images than this, their verdict on an epoch is mostly luck."""
@@ -40,10 +41,12 @@ class Trainer:
         train: Examples,
         validation: Examples | None = None,
         on_epoch: Callable[[Epoch], object] = lambda epoch: None,
+        start: Start | None = None,
     ) -> HeadEpoch:
         """The epoch with the lowest validation loss, or the last if validation can't tell."""
         from flowers.training.linear_model import batches, shared_model, steps_per_epoch
 
+        start = start or fit_start(train, self.classes)
         epochs, peak = self.settings.epochs, self.settings.learning_rate
         steps = steps_per_epoch(train, self.settings.batch_size)
         validation = validation.loaded() if validation and len(validation.rows) else None
@@ -54,7 +57,8 @@ class Trainer:
             model.optimizer.learning_rate = peak * (1 + math.cos(math.pi * index / epochs)) / 2
 
         def end(index: int, logs: dict[str, float]) -> None:
-            head = model.layer.head()
+            learned = model.layer.head()
+            head = Head(learned.kernel, learned.bias + start.boost)
             if not np.isfinite(head.bias).all():
                 raise Diverged("The head diverged. Lower its learning_rate or weight_decay.")
             trained = Score(float(logs["accuracy"]), float(logs["loss"]))
@@ -68,7 +72,7 @@ class Trainer:
         # NumPy's idle threads spin, and would take the cores from Keras.
         with on_device(self.device), threadpool_limits(1, "blas"), np.errstate(all="ignore"):
             model = shared_model(train.matrix.shape[1], self.classes, self.device)
-            model.restart(train, self.settings, self.seed)
+            model.restart(train, start, self.settings, self.seed)
             model.fit(
                 batches(train, steps, self.seed),
                 epochs=epochs,

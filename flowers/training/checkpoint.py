@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from flowers import console, storage
+from flowers import console, run_files, storage
 from flowers.errors import CantContinue, FlowersError
 from flowers.settings import Settings
-from flowers.training.experiment import Prepared
+from flowers.training.prepared import Prepared
 
 _FORMAT_VERSION = 1
-_PLAN, _STATE = FILES = ("checkpoint.json", "checkpoint.npz")
+_PLAN, _STATE = run_files.CHECKPOINT_PLAN, run_files.CHECKPOINT_STATE
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ class Checkpoint:
         return state
 
     def remove(self) -> None:
-        for name in FILES if self._is_needed else ():
+        for name in (_PLAN, _STATE) if self._is_needed else ():
             (self.folder / name).unlink(missing_ok=True)
 
     def _refusal(self, change: str) -> CantContinue:

@@ -17,8 +17,9 @@ from flowers.features.extract import extract_again
 from flowers.settings import Settings
 from flowers.training.bottleneck import Epoch
 from flowers.training.checkpoint import Checkpoint
-from flowers.training.experiment import Experiment, Fitted, Prepared
+from flowers.training.experiment import Experiment, Fitted
 from flowers.training.head import Examples, Score
+from flowers.training.prepared import Prepared
 from flowers.training.tuner import Tuner
 
 _DIVERGED = "Fine-tuning diverged, and stops here. Lower train.learning_rate."

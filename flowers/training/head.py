@@ -1,5 +1,6 @@
 """A trained head: a linear map from bottleneck features to class scores."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,6 +8,8 @@ from pathlib import Path
 import numpy as np
 
 _ROWS_AT_ONCE = 1024
+_VARIANCE_FLOOR = 0.05
+"""As a share of the mean variance. It keeps near-constant features from being blown up."""
 
 
 @dataclass(frozen=True)
@@ -16,6 +19,15 @@ class Examples:
     matrix: np.ndarray
     labels: np.ndarray
     rows: np.ndarray
+    families: np.ndarray | None = None
+    """For every row of the matrix, a number that it shares only with its copies and views."""
+
+    def families_of(self, rows: np.ndarray) -> np.ndarray:
+        return rows if self.families is None else self.families[rows]
+
+    def class_sizes(self, classes: int) -> np.ndarray:
+        """The number of these rows in each class."""
+        return np.bincount(self.labels[self.rows], minlength=classes)
 
     def loaded(self) -> "Examples":
         """Converted to float32 once, if they are few: that takes longer than scoring them."""
@@ -69,6 +81,39 @@ class Head:
     def load(cls, path: Path) -> "Head":
         with np.load(path) as stored:
             return cls(stored["kernel"], stored["bias"])
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """A head is trained on `(features - mean) * scale`."""
+
+    mean: np.ndarray
+    scale: np.ndarray
+
+    @classmethod
+    def standardising(cls, examples: Examples) -> "Scaling":
+        some = examples.rows[:: math.ceil(len(examples.rows) / _ROWS_AT_ONCE)]
+        features = examples.matrix[some].astype(np.float32)
+        mean = features.mean(axis=0)
+        features -= mean
+        variance = np.einsum("ij,ij->j", features, features) / len(some)
+        return cls(mean, 1 / np.sqrt(variance + _VARIANCE_FLOOR * variance.mean() + 1e-8))
+
+    def apply(self, features: np.ndarray) -> np.ndarray:
+        scaled = features.astype(np.float32)
+        scaled -= self.mean
+        scaled *= self.scale
+        return scaled
+
+    def folded_into(self, head: Head) -> Head:
+        """From a head for scaled features, the same head for raw ones."""
+        kernel = np.ascontiguousarray(head.kernel * self.scale[:, None])
+        return Head(kernel, head.bias - self.mean @ kernel)
+
+    def taken_out_of(self, head: Head) -> Head:
+        """The reverse. The head must not use a feature whose scale is 0."""
+        scale = np.where(self.scale > 0, self.scale, 1)
+        return Head(head.kernel / scale[:, None], head.bias + self.mean @ head.kernel)
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ from flowers.framework import load_keras, load_tensorflow
 from flowers.settings import FitSettings
 from flowers.training.head import Examples
 from flowers.training.head_layer import HeadLayer
+from flowers.training.ridge import Start
 
 keras = load_keras()
 
@@ -39,13 +40,13 @@ class LinearModel(keras.Model):  # type: ignore[name-defined]
         return self.layer(features)
 
     def compute_loss(self, x: Any, y: Any, y_pred: Any, *_: Any, **__: Any) -> Any:
-        return self.layer.smoothed_loss(y, y_pred)
+        return self.layer.cross_entropy(y, y_pred)
 
-    def restart(self, train: Examples, settings: FitSettings, seed: int) -> None:
+    def restart(self, train: Examples, start: Start, settings: FitSettings, seed: int) -> None:
         for variable in self.optimizer.variables:
             variable.assign(np.zeros(variable.shape, variable.dtype))
         self.optimizer.weight_decay.assign(settings.weight_decay)
-        self.layer.restart(train, settings.dropout, seed)
+        self.layer.restart(train, start.head, start.scaling, settings.dropout, seed)
 
 
 class _AdamW(keras.optimizers.AdamW):  # type: ignore[name-defined]

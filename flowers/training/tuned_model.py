@@ -44,7 +44,7 @@ class TunedModel(keras.Model):  # type: ignore[name-defined]
         return self.layer(self.top(ops.cast(inputs, "float32")))
 
     def compute_loss(self, x: Any, y: Any, y_pred: Any, *_: Any, **__: Any) -> Any:
-        return self.layer.smoothed_loss(y, y_pred) / self._replicas.count
+        return self.layer.cross_entropy(y, y_pred) / self._replicas.count
 
     def step(self, inputs: np.ndarray, labels: np.ndarray, rate: float) -> Score:
         try:

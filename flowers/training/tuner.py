@@ -16,9 +16,9 @@ from flowers.features.replicas import Replicas
 from flowers.framework import load_keras
 from flowers.parallel import batched
 from flowers.settings import Settings
-from flowers.training.experiment import Prepared
-from flowers.training.head import Head, Score
+from flowers.training.head import Head, Scaling, Score
 from flowers.training.partial_network import PartialNetwork
+from flowers.training.prepared import Prepared
 
 _WARM_UP = 0.15
 _IMAGES_FOR_SHIFT = 64
@@ -43,7 +43,9 @@ class Tuner:
         with replicas.scope():
             self._network = PartialNetwork(small, last_frozen, engine, self.policy, replicas)
             layer = HeadLayer(*start.kernel.shape)
-            layer.restart(data.augmented(self._rows), settings.train.dropout, settings.seed, start)
+            train = data.augmented(self._rows)
+            scaling = Scaling.standardising(train)
+            layer.restart(train, start, scaling, settings.train.dropout, settings.seed)
             layer.mean.assign(layer.mean.numpy() + self._shift())
             self._model = TunedModel(
                 self._network.top, layer, settings.train.weight_decay, self.policy, replicas

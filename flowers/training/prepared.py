@@ -1,0 +1,62 @@
+"""All that doesn't depend on how the head is trained. The trials of a sweep share it."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from flowers.audit.duplicates import Duplicates
+from flowers.data.pixels import TrainedPixels
+from flowers.data.samples import content_hash
+from flowers.data.selection import Selection
+from flowers.features.engine import Engine
+from flowers.features.extract import Features
+from flowers.training.head import Examples
+from flowers.training.ridge import Start, fit_start
+
+
+@dataclass(frozen=True)
+class Prepared:
+    origin: str
+    engine: Engine
+    features: Features
+    selection: Selection
+    duplicates: Duplicates
+    viewed: np.ndarray
+    """For each view among the features, the row of its image."""
+    pixels: TrainedPixels
+    final_width: int | None
+    """The number of features in the final pool, if the head is to choose among the features."""
+    starts: dict[tuple[object, str], Start] = field(default_factory=dict)
+
+    def examples(self, rows: np.ndarray) -> Examples:
+        return Examples(self.features.matrix, self.selection.labels, rows)
+
+    def augmented(self, rows: np.ndarray) -> Examples:
+        """These images and their views, which only those of the training split have."""
+        images = len(self.selection.labels)
+        views = images + np.flatnonzero(np.isin(self.viewed, rows))
+        originals = np.concatenate([np.arange(images), self.viewed])
+        return Examples(
+            self.features.matrix,
+            self.selection.labels[originals],
+            np.concatenate([rows, views]),
+            self.duplicates.family_of[originals],
+        )
+
+    def start_for(self, train: Examples) -> Start:
+        """No setting of `train.*` changes it, so it is worked out once for a whole sweep."""
+        key = self.engine.backbone.identity, content_hash(train.rows)
+        if key not in self.starts:
+            self.starts[key] = fit_start(train, len(self.selection.classes), self.final_width)
+        return self.starts[key]
+
+    def is_clean(self, rows: np.ndarray) -> np.ndarray:
+        return ~np.isin(rows, list(self.duplicates.leaked))
+
+    def clean_rows(self, split: str) -> np.ndarray:
+        rows = self.selection.rows(split)
+        return rows[self.is_clean(rows)]
+
+    def is_mostly_copies(self, split: str) -> bool:
+        """Then the copies that were missed would be too large a part of what is left."""
+        return 2 * len(self.clean_rows(split)) < len(self.selection.rows(split))

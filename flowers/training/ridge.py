@@ -1,0 +1,202 @@
+"""Where a head starts: ridge regression, with its penalty and features chosen by leave-one-out.
+
+One eigendecomposition of the images' Gram matrix gives every leave-one-out prediction for every
+penalty, so choosing needs no held-out images.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from flowers.audit.sketch import spread
+from flowers.training.calibration import fit_temperature
+from flowers.training.head import Examples, Head, Scaling
+
+RARE_CLASS_CORRECTION = 0.5
+"""An image counts as its class's size to minus this power. At 1, rare classes win too often."""
+
+_PENALTIES = 0.025 * 2.0 ** np.arange(11)
+_BOOSTS = np.linspace(0, 1, 9)
+_ACCURACY_FOR_RARE_CLASSES = 0.006
+_MOST_TO_CHOOSE_ON, _MOST_CLASSES_TO_CHOOSE_ON = 600, 60
+_SHARD_SIZES, _IMAGES_A_CLASS = (1000, 3000), 40
+_MOST_WITH_COPIES = 1000
+"""Copies and views fill the images up to this number. Keras trains on all of them."""
+_USUAL_SHARPNESS = 8
+"""Ridge gives scores from about 0 to 1. This times as much are about right as logits."""
+_TOTAL_VARIANCE = 10_000
+"""Of the scaled features, whatever their number, so that one learning rate suits every model."""
+
+
+@dataclass(frozen=True)
+class Start:
+    head: Head
+    scaling: Scaling
+    features: str | None
+    """Which were chosen: "all_blocks", "final_pool" or "both". None if there was no choice."""
+    penalty: float
+    boost: np.ndarray
+    """For each class, what is added to its logit after training. Only rare classes get much."""
+
+
+@dataclass(frozen=True)
+class _Choice:
+    error: float
+    features: str | None
+    final_share: float
+    """Of the variance, the share that goes to the final pool."""
+    penalty: float
+    left_out: np.ndarray
+    """(images, classes): each image's scores from a fit to the others."""
+
+
+def fit_start(train: Examples, classes: int, final_width: int | None = None) -> Start:
+    """With `final_width`, it also chooses how far to rely on that many last features."""
+    scaling = Scaling.standardising(train)
+    # A copy would vouch for its original, and make the weakest penalty look best.
+    originals = train.rows[np.sort(np.unique(train.families_of(train.rows), return_index=True)[1])]
+    judges = _some_of_each_class(_of_few_classes(originals, train), train, _MOST_TO_CHOOSE_ON)
+    features = scaling.apply(train.matrix[judges])
+    labels = np.unique(train.labels[judges], return_inverse=True)[1]
+    choice = _choose(features, labels, final_width)
+    scaling = _shared_out(scaling, features, final_width, choice.final_share)
+    sharpness = _USUAL_SHARPNESS / fit_temperature(_USUAL_SHARPNESS * choice.left_out, labels)
+
+    copies = train.rows[~np.isin(train.rows, originals)]
+    rows = np.concatenate([originals, copies[: max(0, _MOST_WITH_COPIES - len(originals))]])
+    shards = _shards(rows, train, classes)
+    head = Head(np.zeros((len(scaling.mean), classes), np.float32), np.zeros(classes, np.float32))
+    for shard in shards:
+        # Averaging tames the noise, so each shard needs only its share of the penalty.
+        part = _solve(train, shard, classes, scaling, choice.penalty / len(shards))
+        head = Head(head.kernel + part.kernel, head.bias + part.bias)
+    boost = _boost(sharpness * choice.left_out, train.labels[judges], train.class_sizes(classes))
+    head = head.scaled(sharpness / len(shards))
+    return Start(head, scaling, choice.features, choice.penalty, boost)
+
+
+def _boost(logits: np.ndarray, labels: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Favour rare classes further for as long as that costs next to no accuracy.
+
+    It is nearly free for a class that stands apart, and dear for one that shades into a common
+    one. `logits` are leave-one-out, with a column for each class in `labels`.
+    """
+    present, columns, judged = np.unique(labels, return_inverse=True, return_counts=True)
+    rarity = np.log(sizes.max() / np.maximum(sizes, 1))
+    shares = (sizes[present] / judged)[columns] / sizes[present].sum()
+    accuracies = np.array(
+        [shares @ ((logits + step * rarity[present]).argmax(axis=1) == columns) for step in _BOOSTS]
+    )
+    affordable = np.flatnonzero(accuracies >= accuracies.max() - _ACCURACY_FOR_RARE_CLASSES)
+    return (_BOOSTS[affordable[-1]] * rarity).astype(np.float32)
+
+
+def _shards(rows: np.ndarray, train: Examples, classes: int) -> list[np.ndarray]:
+    """Solving is cubic, and the mean of the shards' solutions is as accurate as one for all.
+
+    Every class is dealt evenly. A rare one lends its images to several shards, so none lacks it.
+    """
+    size = int(np.clip(_IMAGES_A_CLASS * classes, *_SHARD_SIZES))
+    number, fewest = math.ceil(len(rows) / size), max(1, size // (10 * classes))
+    shards: list[list[np.ndarray]] = [[] for _ in range(number)]
+    labels = train.labels[rows]
+    for label in np.unique(labels):
+        members = rows[labels == label]
+        dealt = np.resize(members, max(len(members), number * min(fewest, len(members))))
+        for shard, part in zip(shards, np.array_split(dealt, number), strict=True):
+            shard.append(part)
+    return [np.concatenate(parts) for parts in shards]
+
+
+def _of_few_classes(rows: np.ndarray, train: Examples) -> np.ndarray:
+    """With a thousand classes, a sample of all would leave each image no classmate."""
+    sizes = np.bincount(train.labels[rows])
+    by_size = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
+    return rows[np.isin(train.labels[rows], spread(by_size, _MOST_CLASSES_TO_CHOOSE_ON))]
+
+
+def _some_of_each_class(rows: np.ndarray, train: Examples, most: int) -> np.ndarray:
+    """At most so many. Large classes give up a greater share of their images than small ones."""
+    if len(rows) <= most:
+        return rows
+    labels = train.labels[rows]
+    order = np.argsort(labels, kind="stable")
+    place_in_class = np.arange(len(rows)) - np.searchsorted(labels[order], labels[order])
+    priority = place_in_class / np.bincount(labels)[labels[order]] ** (1 - RARE_CLASS_CORRECTION)
+    return rows[np.sort(order[np.argsort(priority, kind="stable")[:most]])]
+
+
+def _choose(features: np.ndarray, labels: np.ndarray, final_width: int | None) -> _Choice:
+    """The blend of features and the penalty with the least leave-one-out error."""
+    early, final = (part @ part.T for part in _early_and_final(features, final_width))
+    shares: dict[str | None, float] = {None: 1}
+    if final_width:
+        as_they_are = float(final.trace() / (early.trace() + final.trace() + 1e-12))
+        shares = {"all_blocks": as_they_are, "both": 0.5, "final_pool": 1}
+    early, final = (gram * (len(gram) / (gram.trace() + 1e-12)) for gram in (early, final))
+    targets = np.eye(labels.max() + 1)[labels]
+    weights = np.bincount(labels)[labels] ** -RARE_CLASS_CORRECTION
+    weights /= weights.mean()
+    choices = [
+        _Choice(weights @ np.square(scores - targets).sum(axis=1), name, share, penalty, scores)
+        for name, share in shares.items()
+        for penalty, scores in _left_out((1 - share) * early + share * final, targets, weights)
+    ]
+    return min(choices, key=lambda choice: choice.error)
+
+
+def _left_out(
+    gram: np.ndarray, targets: np.ndarray, weights: np.ndarray
+) -> list[tuple[float, np.ndarray]]:
+    """For each penalty, every image's scores from a weighted fit to all the others."""
+    shares, roots = weights / weights.sum(), np.sqrt(weights)[:, None]
+    to_mean = gram @ shares
+    centred = gram - to_mean[:, None] - to_mean + shares @ to_mean
+    strengths, directions = np.linalg.eigh(roots * centred * roots.T)
+    projected = directions.T @ (roots * (targets - shares @ targets))
+    squares, found = np.square(directions), []
+    for penalty in _PENALTIES.tolist():
+        inverse = 1 / (strengths + penalty)
+        duals = directions @ (inverse[:, None] * projected)
+        diagonal = squares @ inverse - shares / penalty
+        found.append((penalty, targets - duals / (roots * diagonal[:, None])))
+    return found
+
+
+def _shared_out(
+    scaling: Scaling, features: np.ndarray, final_width: int | None, final_share: float
+) -> Scaling:
+    """Rescaled, so that the final pool has its share of `_TOTAL_VARIANCE`."""
+    factors = []
+    parts = _early_and_final(features, final_width)
+    for part, share in zip(parts, (1 - final_share, final_share), strict=True):
+        variance = float(np.einsum("ij,ij->", part, part)) / len(part)
+        factor = math.sqrt(_TOTAL_VARIANCE * share / variance) if variance else 0
+        factors.append(np.full(part.shape[1], factor, np.float32))
+    return Scaling(scaling.mean, scaling.scale * np.concatenate(factors))
+
+
+def _early_and_final(features: np.ndarray, final_width: int | None) -> list[np.ndarray]:
+    return np.split(features, [-(final_width or features.shape[1])], axis=1)
+
+
+def _solve(
+    train: Examples, rows: np.ndarray, classes: int, scaling: Scaling, penalty: float
+) -> Head:
+    labels = train.labels[rows]
+    # A family counts as one image, and a class as much as if none of its images were left out.
+    _, family, copies = np.unique(train.families_of(rows), return_inverse=True, return_counts=True)
+    weights = 1 / copies[family]
+    wanted = train.class_sizes(classes) ** (1 - RARE_CLASS_CORRECTION)
+    weights *= wanted[labels] / np.bincount(labels, weights)[labels]
+    weights *= len(copies) / weights.sum()
+    shares = (weights / weights.sum()).astype(np.float32)
+
+    features, targets = scaling.apply(train.matrix[rows]), np.eye(classes, dtype=np.float32)[labels]
+    centre, mean_target = shares @ features, shares @ targets
+    features -= centre
+    gram = (features @ features.T).astype(np.float64)
+    gram[np.diag_indices(len(rows))] += _TOTAL_VARIANCE * penalty / weights
+    kernel = features.T @ np.linalg.solve(gram, targets - mean_target).astype(np.float32)
+    return scaling.folded_into(Head(kernel, mean_target - centre @ kernel))
