@@ -7,10 +7,12 @@ import pytest
 from helpers import EDITS, encode, noise, source
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from PIL import Image, ImageEnhance
+from PIL import Image, ImageDraw, ImageEnhance
 
 from flowers.audit import alignment, neighbours
-from flowers.audit.copies import are_among, find_copies, grey_thumbnails
+from flowers.audit.copies import are_among, at_least, find_copies, grey_thumbnails
+from flowers.audit.judge import Match
+from flowers.audit.scenes import without_scenes
 from flowers.audit.sketch import normalise
 from flowers.data import drawing
 from flowers.data.decode import decode
@@ -31,7 +33,7 @@ def sure_families(contents, suggested):
     features = np.random.default_rng(0).normal(size=(2 * len(contents), 2048))
     matrix = np.float16(features[suggested] + 0.3 * features[len(contents) :])
     links = find_copies(matrix, thumbnails(contents), np.arange(len(contents)))
-    return sorted(components(links.sure))
+    return sorted(components(at_least(Match.SURE, links)))
 
 
 @pytest.fixture(scope="module")
@@ -69,6 +71,32 @@ def test_a_fixed_camera_takes_distinct_pictures_and_their_copies_are_still_found
         pictures.append(picture)
     contents = list(map(np.asarray, [*pictures, EDITS["resized"](pictures[7])]))
     assert sure_families(contents, [*(index // 4 for index in range(60)), 1]) == [[7, 60]]
+
+
+def test_plain_shapes_arent_copies_of_each_other():
+    rng, discs = random.Random(0), []
+    for seed in range(30):
+        picture = Image.fromarray(200 + noise(seed, (96, 96, 3)) // 10)
+        centre = rng.uniform(35, 60), rng.uniform(35, 60)
+        ImageDraw.Draw(picture).circle(centre, rng.uniform(15, 25), "navy")
+        discs.append(np.asarray(picture))
+    assert sure_families(discs, np.arange(30)) == []
+
+
+@pytest.mark.parametrize(
+    ("family", "others", "is_scene"),
+    [
+        ([0] * 12, [0] * 40 + [1] * 40, False),
+        ([0] * 6 + [1] * 6, [0] * 40 + [1] * 40, False),  # Two families, joined by one mistake.
+        ([0, 1] * 6, [0] * 40 + [1] * 40, True),
+        ([0] * 12, [0] * 4 + [1] * 40, True),
+        ([0, -1] * 6, [1] * 40, False),
+    ],
+)
+def test_training_labels_tell_a_scene_from_a_family(family, others, is_scene):
+    links = {(row, row + 1): Match.SURE for row in range(11)} | {(0, 2): Match.SAME}
+    kept = without_scenes(links, np.array(family + others))
+    assert kept == ({(0, 2): Match.SAME} if is_scene else links)
 
 
 def test_real_copies_are_found_and_x_rays_are_only_alike(shared):

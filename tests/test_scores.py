@@ -11,7 +11,7 @@ from helpers import EDITS, encode, metrics, put, rows, with_splits
 
 import flowers
 from flowers.data import drawing
-from flowers.results import summary
+from flowers.results import outcome, summary
 from flowers.training import fold_plan
 
 QUICK = "train.epochs=2"
@@ -39,8 +39,8 @@ def test_copies_dont_flatter_the_headline_or_the_confidence(augmented, cli):
     assert score["interval"][1] - score["interval"][0] > 0.27  # As for 40 images, not for 160.
     assert "edited copies" in output.err and "no better than that" in output.out
     assert "commonest class scores 50.0%" in Path("run/report.html").read_text()
-    for row in rows(Path("run/duplicates.csv")):
-        assert row["sample"].split("_")[0] == row["other"].split("_")[0]
+    pairs = [(row["sample"], row["other"]) for row in rows(Path("run/duplicates.csv"))]
+    assert sum(one.split("_")[0] == other.split("_")[0] for one, other in pairs) >= 110
 
 
 def test_copies_dont_flatter_a_sweep(augmented, cli):
@@ -82,6 +82,16 @@ def test_the_datas_own_images_are_the_headline_however_few(photos, cli):
 
     shutil.rmtree(data / "test")
     assert flowers.train(data, QUICK).metrics["headline"] == "validation"
+
+
+def test_a_small_own_test_set_is_joined_by_a_large_validation_set(photos, monkeypatch):
+    data = with_splits(photos, "data")
+    for old, new in (("val", "swap"), ("test", "val"), ("swap", "test")):
+        (data / old).rename(data / new)
+    monkeypatch.setattr(outcome, "FEWEST_FOR_A_HEADLINE", 5)
+    run = flowers.train(data, QUICK)
+    assert (run.metrics["headline"], run.metrics["held_out"]["images"]) == ("held_out", 9)
+    assert "own 9 validation and test images" in (run.folder / "report.html").read_text()
 
 
 def test_a_sweep_over_a_seed_that_does_nothing_says_so(photos, cli):

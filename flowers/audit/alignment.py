@@ -14,8 +14,10 @@ _RADIUS = 0.85
 """The radius of the part that is compared. Beyond it, a tilted copy has blank corners."""
 _SEARCH_SIDE, _MIDDLE_SIDE = 8, 16
 _STARTS = 3
-_HOPELESS = 0.4
+_HOPELESS = 0.5
 _LEAST_OVERLAP = 0.4
+_FAINTEST_SLOPE = 1.5
+"""In levels of 255 a pixel. Anything fainter is mostly noise."""
 _TINY = np.float32(1e-6)
 
 
@@ -23,6 +25,12 @@ def edges(pictures: np.ndarray) -> np.ndarray:
     """A unit vector for each grey picture. It ignores brightness and contrast."""
     slopes = [np.diff(pictures, axis=axis).reshape(len(pictures), -1) for axis in (1, 2)]
     return _unit(np.hstack(slopes))
+
+
+def detail(pictures: np.ndarray) -> np.ndarray:
+    """About the share of each picture that has edges: under 0.3 for a shape on a plain ground."""
+    sizes = np.hypot(*_slopes(_smoothed(pictures))).reshape(len(pictures), -1)
+    return np.square(sizes.mean(axis=1)) / (np.square(sizes).mean(axis=1) + _TINY)
 
 
 def _turned(pictures: np.ndarray) -> list[np.ndarray]:
@@ -128,11 +136,23 @@ def _mismatch(fixed: np.ndarray, moving: np.ndarray, placements: np.ndarray) -> 
     is_compared[:, rows, columns] = is_inside & (np.hypot(*placed.swapaxes(0, 1)) < _RADIUS)
     moved = np.zeros_like(fixed)
     moved[:, rows, columns] = values
-    pairs = (is_compared[:, 1:] & is_compared[:, :-1], is_compared[..., 1:] & is_compared[..., :-1])
-    mask = np.hstack([pair.reshape(len(fixed), -1) for pair in pairs])
-    correlation = _dot(_unit(edges(fixed) * mask), _unit(edges(moved) * mask))
+    has_slopes = is_compared[:, :-1, :-1] & is_compared[:, 1:, :-1] & is_compared[:, :-1, 1:]
+    correlation = _dot(_directions(fixed, has_slopes), _directions(moved, has_slopes))
     overlap = is_compared.sum(axis=(1, 2)) / len(rows)
     return np.where(overlap >= _LEAST_OVERLAP, 1 - correlation, 1)
+
+
+def _directions(pictures: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """Like `edges`, but faint texture counts as much as a strong outline. Two eggs have the same
+    outline once aligned, and only a copy has the same texture."""
+    down, across = _slopes(pictures)
+    weights = mask / (np.sqrt(down * down + across * across) + _FAINTEST_SLOPE)
+    return _unit(np.hstack([down * weights, across * weights]).reshape(len(pictures), -1))
+
+
+def _slopes(pictures: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    corner = pictures[:, :-1, :-1]
+    return pictures[:, 1:, :-1] - corner, pictures[:, :-1, 1:] - corner
 
 
 @cache

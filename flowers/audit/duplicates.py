@@ -1,21 +1,25 @@
 """Identical images and near-duplicates, and which held-out images they spoil."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from flowers import console
-from flowers.audit.copies import Pair, find_copies
+from flowers.audit.copies import Links, Pair, at_least, find_copies
+from flowers.audit.judge import Match
+from flowers.audit.scenes import without_scenes
 from flowers.data.grouping import components
 from flowers.data.samples import SPLITS, TEST, TRAIN, VALIDATION
 from flowers.data.selection import Selection
 
 IDENTICAL, CONFLICT, NEAR = "identical", "conflicting labels", "near-duplicate"
 
-_FULL_OF_COPIES, _FEWEST_TO_BE_FULL = 0.2, 8
+_FULL_OF_COPIES, _FEWEST_TO_BE_FULL = 0.3, 8
 """From this share and number of sure copies on, the data was augmented, and likely ones count."""
+_OWN_SPLIT_FULL_OF_COPIES = 0.5
+"""The data's own held-out images are judged by themselves: often only the rest was augmented."""
 _LARGEST_LIKELY_SHARE, _LARGEST_LIKELY_FAMILY = 0.05, 24
 """Likely copies that chain into a family beyond both of these merely look alike."""
 _ALL_COPIES = 0.9
@@ -46,34 +50,36 @@ class Duplicates:
 
 
 def find_duplicates(selection: Selection, matrix: np.ndarray, thumbnails: np.ndarray) -> Duplicates:
-    """No label has a say in which images are copies, or in which are scored."""
+    """No held-out label has a say in which images are copies, or in which are scored."""
     pairs, twins = _identical(selection)
     distinct = np.array([rows[0] for rows in twins])
-    links = find_copies(matrix, thumbnails, distinct)
+    trained = np.intersect1d(distinct, selection.rows(TRAIN))
+    labels = np.full(len(selection.entries), -1)
+    labels[trained] = selection.labels[trained]
+    links = without_scenes(find_copies(matrix, thumbnails, distinct), labels)
     identical = [(rows[0], row) for rows in twins for row in rows[1:]]
-    sure = _families(selection, identical + links.sure)
-    likely = _families(
-        selection, identical + links.sure + _unchained(links.sure, links.likely, len(distinct))
-    )
-    is_full = _is_full(len({row for pair in links.sure for row in pair}), len(distinct))
+    sure_links = at_least(Match.SURE, links)
+    sure, likely = identical + sure_links, identical + _unchained(links, len(distinct))
+    linked = {row for pair in sure_links for row in pair}
+    is_full = _is_full(len(linked), _FULL_OF_COPIES * len(distinct))
 
-    copied = {row: family[0] for family in sure for row in family[1:]}
+    copied = {row: family[0] for family in _families(selection, sure) for row in family[1:]}
     leaked: set[int] = set()
     for split in (VALIDATION, TEST):
-        total, found = len(selection.rows(split)), _leaks(selection, sure, split)
-        if _is_full(len(found), total):
-            is_full, found = True, _leaks(selection, likely, split) | found
+        rows, found = selection.rows(split).tolist(), _leaks(selection, sure, split)
+        is_spoilt = _is_full(len(found), _OWN_SPLIT_FULL_OF_COPIES * len(rows))
+        is_full |= is_spoilt
+        if is_spoilt or (is_full and split not in selection.own_splits):
+            found = _leaks(selection, likely, split) | found
         copied |= found
-        leaked.update(
-            selection.rows(split).tolist() if len(found) >= _ALL_COPIES * total else found
-        )
+        leaked.update(rows if len(found) >= _ALL_COPIES * len(rows) else found)
     entries = selection.entries
     pairs += [
         Duplicate(NEAR, row, other)
         for row, other in copied.items()
         if entries[row].identity != entries[other].identity
     ]
-    families, family_of = likely if is_full else sure, np.arange(len(entries))
+    families, family_of = _families(selection, likely if is_full else sure), np.arange(len(entries))
     for family in families:
         family_of[family] = family[0]
     duplicates = Duplicates(pairs, families, family_of, frozenset(leaked))
@@ -105,25 +111,31 @@ def _families(selection: Selection, links: Iterable[Pair]) -> list[list[int]]:
     return [sorted(family, key=order) for family in components(links)]
 
 
-def _unchained(sure: list[Pair], likely: list[Pair], images: int) -> list[Pair]:
+def _unchained(links: Links, images: int) -> list[Pair]:
     largest = max(_LARGEST_LIKELY_FAMILY, _LARGEST_LIKELY_SHARE * images)
-    chained = {row for rows in components(sure + likely) if len(rows) > largest for row in rows}
-    return [pair for pair in likely if pair[0] not in chained]
+    chained = {row for rows in components(links) if len(rows) > largest for row in rows}
+    return [pair for pair, match in links.items() if match >= Match.SURE or pair[0] not in chained]
 
 
-def _is_full(copies: int, images: int) -> bool:
-    return copies >= max(_FEWEST_TO_BE_FULL, _FULL_OF_COPIES * images)
+def _is_full(copies: int, needed: float) -> bool:
+    return copies >= max(_FEWEST_TO_BE_FULL, needed)
 
 
-def _leaks(selection: Selection, families: list[list[int]], split: str) -> dict[int, int]:
-    """For each of the split's copies of a training image, that image."""
-    return {
-        row: first
-        for first, *others in families
-        if selection.splits[first] == TRAIN
-        for row in others
-        if selection.splits[row] == split
-    }
+def _leaks(selection: Selection, links: list[Pair], split: str) -> dict[int, int]:
+    """For each of the split's images that is linked to training images, the nearest of those."""
+    neighbours = defaultdict(list)
+    for one, other in links:
+        neighbours[one].append(other)
+        neighbours[other].append(one)
+    nearest = {row: row for row in neighbours if selection.splits[row] == TRAIN}
+    waiting = deque(nearest)
+    while waiting:
+        row = waiting.popleft()
+        for other in neighbours[row]:
+            if other not in nearest:
+                nearest[other] = nearest[row]
+                waiting.append(other)
+    return {row: other for row, other in nearest.items() if selection.splits[row] == split}
 
 
 def _announce(duplicates: Duplicates) -> None:

@@ -10,9 +10,10 @@ from flowers.audit.duplicates import CONFLICT, IDENTICAL, NEAR
 from flowers.audit.suspects import Suspect
 from flowers.data.samples import TEST, TRAIN, VALIDATION
 from flowers.results import metrics
-from flowers.results.run import CROSS_VALIDATION, FORMAT_VERSION
+from flowers.results.run import CROSS_VALIDATION, FORMAT_VERSION, HELD_OUT
 from flowers.settings import Settings
 from flowers.training.experiment import Fitted, Scored
+from flowers.training.fold_plan import FEWEST_FOR_A_HEADLINE
 from flowers.training.prepared import Prepared
 
 
@@ -42,7 +43,16 @@ class Outcome:
             name: found if name == CROSS_VALIDATION else found[self.data.is_clean(found.rows)]
             for name, found in self.predictions.items()
         }
+        if self._pools_held_out():
+            clean[HELD_OUT] = clean[VALIDATION] + clean[TEST]
         return {name: found for name, found in clean.items() if len(found.rows)}
+
+    def _pools_held_out(self) -> bool:
+        """Whether the data's own test images are too few, and its validation images aren't."""
+        if self.is_trial or self.chosen_on or self.data.selection.own_splits != {VALIDATION, TEST}:
+            return False
+        tested, validated = (len(self.data.clean_rows(split)) for split in (TEST, VALIDATION))
+        return 0 < tested < FEWEST_FOR_A_HEADLINE <= validated
 
     @property
     def chosen_on(self) -> list[str]:
@@ -58,7 +68,7 @@ class Outcome:
         if self.is_trial:
             order = [CROSS_VALIDATION, VALIDATION]
         elif not self.chosen_on:
-            order = [*own, CROSS_VALIDATION, TEST, VALIDATION]
+            order = [HELD_OUT, *own, CROSS_VALIDATION, TEST, VALIDATION]
         elif self.data.is_mostly_copies(TEST):
             order = [*([TEST] if TEST in own else []), CROSS_VALIDATION, TEST]
         else:

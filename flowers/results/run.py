@@ -27,6 +27,8 @@ from flowers.training.head import Head
 
 FORMAT_VERSION = 1
 CROSS_VALIDATION = "cross_validation"
+HELD_OUT = "held_out"
+"""The score on the data's own validation and test images together."""
 
 _FEWEST_FOR_GPU = 1000
 """The CPU is done with fewer images before a GPU has started."""

@@ -9,7 +9,7 @@ from typing import Any
 
 from flowers import console
 from flowers.data.samples import TEST, TRAIN, VALIDATION
-from flowers.results.run import CROSS_VALIDATION, Run
+from flowers.results.run import CROSS_VALIDATION, HELD_OUT, Run
 from flowers.run_files import REPORT
 from flowers.training.fold_plan import FEWEST_FOR_A_HEADLINE
 
@@ -21,7 +21,7 @@ def describe(run: Run) -> str:
     features, counts, audit = metrics["features"], metrics["counts"], metrics["audit"]
     rows: list[tuple[str, ...]] = [("", *SCORE_HEADINGS)]
     rows.append((TRAIN, f"{counts[TRAIN]:,}", *[""] * (len(SCORE_HEADINGS) - 1)))
-    for name in (VALIDATION, TEST, CROSS_VALIDATION):
+    for name in (VALIDATION, TEST, HELD_OUT, CROSS_VALIDATION):
         if name in metrics:
             rows.append((title(name), *score_cells(metrics[name])))
     lines = [
@@ -71,6 +71,10 @@ def basis(metrics: Mapping[str, Any]) -> str:
     if name is None:
         return ""
     images = metrics[name]["images"]
+    if name == HELD_OUT:
+        return (
+            f"on the data's own {images:,} validation and test images, since few are for the test"
+        )
     if name != CROSS_VALIDATION:
         text = f"on {console.count(images, f'{name} image')}"
         if name in metrics.get("own_splits", ()):

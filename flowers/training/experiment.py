@@ -1,7 +1,7 @@
 """Fitting, calibrating and scoring a head on prepared data, without leaks between the three."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 
@@ -42,6 +42,9 @@ class Scored:
 
     def __getitem__(self, chosen: np.ndarray) -> "Scored":
         return Scored(self.rows[chosen], self.labels[chosen], self.probabilities[chosen])
+
+    def __add__(self, other: "Scored") -> "Scored":
+        return Scored(*map(np.concatenate, zip(astuple(self), astuple(other), strict=True)))
 
 
 class Experiment:
