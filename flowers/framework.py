@@ -7,7 +7,7 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
@@ -54,8 +54,13 @@ def load_keras() -> Any:
 
 
 @contextmanager
-def loading_keras() -> Iterator[None]:
-    """Imports it meanwhile. An import uses one core, and would leave the others idle."""
+def loading_keras() -> Iterator[Callable[[], object]]:
+    """Gives a function that starts to import Keras in the background, and waits for that at the
+    end. An import uses one core, and would leave the others idle.
+
+    Start it before work that seldom needs the interpreter's lock. Reading files needs it all the
+    time, and would crawl.
+    """
 
     def load() -> None:
         usual = sys.getswitchinterval()
@@ -66,9 +71,10 @@ def loading_keras() -> Iterator[None]:
             sys.setswitchinterval(usual)
 
     with console.own_stream(), ThreadPoolExecutor(1) as pool:
-        loading = pool.submit(load)
+        start = functools.cache(lambda: pool.submit(load))
         try:
-            yield
+            yield start
+            loading = start()
         finally:
             with _uninterrupted():
                 pool.shutdown()

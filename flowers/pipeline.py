@@ -54,8 +54,8 @@ def prepare(settings: Settings, source: Source | None = None) -> Prepared:
     else:
         engine = choose_engine(backbone, settings.model.precision, settings.device)
     console.say(f"Device: {engine}")
-    with loading_keras():
-        features = extract(source.labelled, engine)
+    with loading_keras() as start_loading:
+        features = extract(source.labelled, engine, on_read=start_loading)
         selection = select(source, features.entries, features.unreadable, settings.split)
         require_trainable(source, selection)
         duplicates = find_duplicates(selection, features.matrix, features.thumbnails)

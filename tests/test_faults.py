@@ -165,7 +165,8 @@ def slow_import(real=framework.load_keras):
         os.write(2, b"noise")
     real()
 framework.load_keras = slow_import
-with framework.loading_keras():
+with framework.loading_keras() as start:
+    start()
     has_begun.wait()
     console.say("during")
     has_spoken.set()

@@ -20,8 +20,7 @@ _FULL_OF_COPIES, _FEWEST_TO_BE_FULL = 0.3, 8
 """From this share and number of sure copies on, the data was augmented, and likely ones count."""
 _OWN_SPLIT_FULL_OF_COPIES = 0.5
 """The data's own held-out images are judged by themselves: often only the rest was augmented."""
-_LARGEST_LIKELY_SHARE, _LARGEST_LIKELY_FAMILY = 0.05, 24
-"""Likely copies that chain into a family beyond both of these merely look alike."""
+_LARGEST_LIKELY_FAMILY = 16
 _ALL_COPIES = 0.9
 """If this share of a split are copies, the rest are probably copies that were missed."""
 
@@ -59,7 +58,7 @@ def find_duplicates(selection: Selection, matrix: np.ndarray, thumbnails: np.nda
     links = without_scenes(find_copies(matrix, thumbnails, distinct), labels)
     identical = [(rows[0], row) for rows in twins for row in rows[1:]]
     sure_links = at_least(Match.SURE, links)
-    sure, likely = identical + sure_links, identical + _unchained(links, len(distinct))
+    sure, likely = identical + sure_links, identical + _unchained(links)
     linked = {row for pair in sure_links for row in pair}
     is_full = _is_full(len(linked), _FULL_OF_COPIES * len(distinct))
 
@@ -111,10 +110,21 @@ def _families(selection: Selection, links: Iterable[Pair]) -> list[list[int]]:
     return [sorted(family, key=order) for family in components(links)]
 
 
-def _unchained(links: Links, images: int) -> list[Pair]:
-    largest = max(_LARGEST_LIKELY_FAMILY, _LARGEST_LIKELY_SHARE * images)
-    chained = {row for rows in components(links) if len(rows) > largest for row in rows}
-    return [pair for pair, match in links.items() if match >= Match.SURE or pair[0] not in chained]
+def _unchained(links: Links) -> list[Pair]:
+    """The sure links, and the likely ones that mend a family instead of chaining look-alikes."""
+    kept = at_least(Match.SURE, links)
+    families = components(kept)
+    whole_size = np.percentile([len(rows) for rows in families], 80) if families else 0
+    largest = max(_LARGEST_LIKELY_FAMILY, 2 * whole_size)
+    family_of = {row: rows for rows in families for row in rows}
+    for pair in (pair for pair, match in links.items() if match is Match.LIKELY):
+        one, other = (family_of.setdefault(row, [row]) for row in pair)
+        is_fragment = min(len(one), len(other)) < whole_size
+        if one is not other and is_fragment and len(one) + len(other) <= largest:
+            one += other
+            family_of.update(dict.fromkeys(other, one))
+            kept.append(pair)
+    return kept
 
 
 def _is_full(copies: int, needed: float) -> bool:

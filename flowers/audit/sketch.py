@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-_ROWS_MEASURED, _ROWS_AT_ONCE = 1024, 256
+_ROWS_MEASURED, _ROWS_AT_ONCE = 1024, 128
 _ROWS_FOR_DIRECTIONS = 600
 _DAMPING = 2
 """A direction shrinks by the square root of this over this plus the images that lie along it."""
@@ -59,6 +59,7 @@ def spread(items: np.ndarray, most: int) -> np.ndarray:
 
 def _roots(matrix: np.ndarray, rows: np.ndarray) -> np.ndarray:
     values = np.empty((len(rows), matrix.shape[1]), np.float32)
-    for place, row in enumerate(rows):
-        _ROOTS.take(matrix[row].view(np.uint16), out=values[place], mode="clip")
+    for first in range(0, len(rows), _ROWS_AT_ONCE):
+        block = slice(first, first + _ROWS_AT_ONCE)
+        _ROOTS.take(matrix[rows[block]].view(np.uint16), out=values[block], mode="clip")
     return values

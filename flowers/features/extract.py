@@ -1,7 +1,7 @@
 """From samples to features. Only what the cache lacks is decoded and computed."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 
@@ -35,9 +35,12 @@ class Features:
         return all((picture == picture[..., :1]).all() for picture in self.thumbnails)
 
 
-def extract(samples: Sequence[Sample], engine: Engine) -> Features:
+def extract(
+    samples: Sequence[Sample], engine: Engine, on_read: Callable[[], object] = lambda: None
+) -> Features:
+    """`on_read` is called once the files and the cache are read, before anything is computed."""
     entries, unreadable = hash_samples(samples)
-    features = _extract(list(map(_held_to_its_hash, entries)), engine)
+    features = _extract(list(map(_held_to_its_hash, entries)), engine, on_read)
     return replace(features, unreadable=unreadable + features.unreadable)
 
 
@@ -84,7 +87,9 @@ def _held_to_its_hash(entry: Entry) -> Entry:
     return replace(entry, sample=replace(entry.sample, read=read))
 
 
-def _extract(entries: list[Entry], engine: Engine) -> Features:
+def _extract(
+    entries: list[Entry], engine: Engine, on_read: Callable[[], object] = lambda: None
+) -> Features:
     missing = defaultdict(list)
     for index, entry in enumerate(entries):
         missing[entry.content_hash].append(index)
@@ -96,6 +101,7 @@ def _extract(entries: list[Entry], engine: Engine) -> Features:
             rows[missing.pop(key)] = row
 
     take_from_cache()
+    on_read()
     failed: dict[int, str] = {}
     computed = 0
     if missing:
