@@ -3,7 +3,6 @@
 import json
 import os
 import tempfile
-import zlib
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -96,7 +95,7 @@ def _rebuild(folder: Path, build: Callable[[Path], object]) -> None:
         _begin(folder)
         build(staged)
         paths = storage.files_below(staged)
-        manifest = {path.relative_to(staged).as_posix(): _checksum(path) for path in paths}
+        manifest = {path.relative_to(staged).as_posix(): storage.checksum(path) for path in paths}
         (folder / _MANIFEST).write_text(json.dumps(manifest))
         storage.move_into(staged, folder)
     except BaseException:
@@ -131,14 +130,6 @@ def _manifest(folder: Path) -> dict[str, int] | None:
 def _is_intact(folder: Path) -> bool:
     listed = _manifest(folder) or {}
     return bool(listed) and all(
-        (folder / name).is_file() and _checksum(folder / name) == checksum
+        (folder / name).is_file() and storage.checksum(folder / name) == checksum
         for name, checksum in listed.items()
     )
-
-
-def _checksum(path: Path) -> int:
-    checksum = 0
-    with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            checksum = zlib.crc32(block, checksum)
-    return checksum

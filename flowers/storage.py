@@ -4,7 +4,8 @@ import hashlib
 import os
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator
+import zlib
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
@@ -26,6 +27,20 @@ def short_hash(*parts: object) -> str:
 def file_sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def checksum(path: Path, extend: Callable[[bytes, int], int] = zlib.crc32) -> int:
+    crc = 0
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            crc = extend(block, crc)
+    return crc
+
+
+def identity(path: Path) -> tuple[int, int]:
+    """The same for every path that leads to one file or folder."""
+    status = path.stat()
+    return status.st_dev, status.st_ino
 
 
 def remove(path: Path) -> None:

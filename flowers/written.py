@@ -47,8 +47,7 @@ class Written:
         """`storage.atomic` for one file, which is listed before it appears."""
         with storage.atomic(path) as partial:
             yield partial
-            if os.path.lexists(path) and path not in self.files():
-                raise not_ours(path)
+            self.require_only_own([path])
             self._append({self._name(path): _checksum(partial)})
 
     def publish(self, staged: Path) -> None:
@@ -70,18 +69,19 @@ class Written:
 
     def require_only_own(self, paths: Iterable[Path]) -> None:
         """Refuse, before any work, to replace these files unless they are the output's."""
-        own = set(self.files())
-        for path in paths:
-            if os.path.lexists(path) and path not in own and not storage.is_empty_file(path):
-                raise not_ours(path)
+        existing = list(filter(os.path.lexists, paths))
+        own = set(self.files()) if existing else set()
+        for path in existing:
+            if path not in own and not storage.is_empty_file(path):
+                raise _not_ours(path)
 
     def _require_room(self, name: Path, earlier: set[Path]) -> None:
         path = self.folder / name
         if os.path.lexists(path) and path not in earlier and not storage.is_empty_file(path):
-            raise not_ours(path)
+            raise _not_ours(path)
         for parent in name.parents[:-1]:
             if (self.folder / parent).is_symlink() or (self.folder / parent).is_file():
-                raise not_ours(self.folder / parent)
+                raise _not_ours(self.folder / parent)
 
     def _name(self, path: Path) -> str:
         return path.relative_to(self.folder).as_posix()
@@ -108,7 +108,7 @@ class Written:
             file.write("".join(lines).encode())
 
 
-def not_ours(path: Path) -> FlowersError:
+def _not_ours(path: Path) -> FlowersError:
     return FlowersError(
         f"flowers has no record of writing {path} as it is now, so it won't replace it, even with "
         "--force. Choose another name, or remove it yourself."
@@ -117,23 +117,14 @@ def not_ours(path: Path) -> FlowersError:
 
 def require_no_input(replaced: Iterable[Path], inputs: Iterable[Path]) -> None:
     """Compares the files themselves, so that a link or another spelling of a path is caught."""
-    doomed = {_identity(path): path for path in replaced if path.exists()}
+    doomed = {storage.identity(path): path for path in replaced if path.exists()}
     for path in inputs if doomed else ():
-        if path.exists() and _identity(path) in doomed:
+        if path.exists() and storage.identity(path) in doomed:
             raise FlowersError(
-                f"{doomed[_identity(path)]} is an input of this command, and would be replaced. "
-                "Choose another name for the output."
+                f"{doomed[storage.identity(path)]} is an input of this command, and would be "
+                "replaced. Choose another name for the output."
             )
 
 
-def _identity(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_dev, status.st_ino
-
-
 def _checksum(path: Path) -> int:
-    checksum = 0
-    with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            checksum = google_crc32c.extend(checksum, block)
-    return checksum
+    return storage.checksum(path, lambda block, crc: google_crc32c.extend(crc, block))

@@ -73,6 +73,12 @@ def test_a_fixed_camera_takes_distinct_pictures_and_their_copies_are_still_found
     assert sure_families(contents, [*(index // 4 for index in range(60)), 1]) == [[7, 60]]
 
 
+def test_stripes_arent_copies_of_each_other():
+    waves = [np.sin(np.arange(96) * (0.3 + 0.02 * number) + number) for number in range(20)]
+    pictures = [np.uint8(np.tile(128 + 100 * wave, (96, 1)))[..., None] for wave in waves]
+    assert sure_families(pictures, [0] * 20) == []
+
+
 def test_plain_shapes_arent_copies_of_each_other():
     rng, discs = random.Random(0), []
     for seed in range(30):

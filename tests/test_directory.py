@@ -27,7 +27,7 @@ def test_nesting_suffixes_and_clutter():
 
 
 def test_earlier_runs_inside_the_data_are_no_class():
-    tree("d", "a/x.png", "outputs/run/tensorboard/features.jpg")
+    tree("d", "a/x.png", "outputs/run/tensorboard/features.jpg", "outputs/run/plot.png")
     put("d/outputs/run/config.yaml", "seed: 0")
     assert labelled("d") == {"a/x.png": "a"}
 

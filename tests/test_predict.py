@@ -171,7 +171,7 @@ def test_a_stack_of_greys_is_several_images_and_channels_first_is_one(
     photo = np.asarray(Image.open(photos / "daisy/0.jpg").convert("RGBA"))[..., :number]
     assert [one.predicted for one in run.predict(photo.transpose(2, 0, 1))] == ["daisy"]
     with pytest.raises(flowers.FlowersError, match=r"list\(array\)"):
-        run.predict(np.float32(noise(0, (number, 9, 9))) / 2 + noise(1, (9, 9)) / 2)
+        run.predict(0.4 * noise(0, (number, 60, 60)) + 0.55 * noise(1, (60, 60)))
 
 
 def test_a_column_of_paths(run, photos):

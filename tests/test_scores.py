@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import EDITS, encode, metrics, put, rows, with_splits
+from helpers import EDITS, encode, metrics, prepare, put, rows, with_splits
 
 import flowers
 from flowers.data import drawing
@@ -43,6 +43,15 @@ def test_copies_dont_flatter_the_headline_or_the_confidence(augmented, cli):
     assert sum(one.split("_")[0] == other.split("_")[0] for one, other in pairs) >= 110
 
 
+def test_a_few_pictures_in_many_sizes_are_a_few_pictures():
+    for number in range(4):
+        picture = drawing.scene("tulips", random.Random(number))
+        for side in range(150, 270, 12):
+            put(f"data/{number % 2}/{number}_{side}.png", encode(picture.resize((side, side))))
+    families = prepare("data.path=data").duplicates.families
+    assert sorted(map(len, families)) == [10] * 4
+
+
 def test_copies_dont_flatter_a_sweep(augmented, cli):
     cli("train", "-m", f"data.path={augmented}", "seed=0,1", QUICK, "hydra.sweep.dir=sweep")
     assert all(float(row["validation_accuracy"]) <= 0.6 for row in rows(Path("sweep/sweep.csv")))
@@ -57,11 +66,12 @@ def test_large_data_stops_folding_once_it_has_enough(augmented, monkeypatch):
     assert flowers.train(augmented, QUICK).metrics["cross_validation"]["images"] == 64
 
 
-def test_an_own_test_set_of_copies_gives_way_to_folds_of_the_training_images(augmented):
+def test_an_own_test_set_of_copies_gives_way_to_folds_of_the_training_images(augmented, cli):
     for path in augmented.glob("*/*"):
         split = "test" if path.stem.endswith("_1") else "train"
         put(Path("data", split, path.parent.name, path.name), path.read_bytes())
-    found = flowers.train("data", QUICK).metrics
+    found = flowers.train("data", QUICK, output="run").metrics
+    assert "trained on 40 of these 40" in cli("evaluate", "run", "data/test").err
     assert "test" not in found and found["headline"] == "cross_validation"
     assert found["cross_validation"]["images"] == 120
     without_folds = flowers.train("data", QUICK, "split.folds=0").metrics

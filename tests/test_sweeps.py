@@ -54,6 +54,10 @@ def test_a_grid_survives_a_failure_and_only_its_winner_sees_the_test_set(sweep, 
         "start a new one" in cli("train", "resume=sweep", "train.dropout=0.2,0.3", fails=True).err
     )
     assert Path("sweep/sweep.json").read_text() == plan
+    Path("sweep/sweep.csv").write_text("my notes")
+    cli("train", "resume=sweep")
+    assert Path("sweep/sweep-1.csv").read_text() == "my notes"
+    assert rows(Path("sweep/sweep.csv")) == table
 
 
 def test_ties_go_to_the_lower_loss():

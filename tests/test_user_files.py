@@ -93,7 +93,7 @@ def test_converting_never_replaces_its_input_or_a_strangers_arrays(data, cli):
 
 def test_predict_replaces_only_its_own_output(run, photos, cli):
     photo = shutil.copy(photos / "roses/0.jpg", "a.jpg")
-    put("notes.csv", "mine")
+    put("notes.csv", "sample,predicted,confidence\na.jpg,corrected by me,1\n")
     before = contents(".")
     for inputs, output in ((photo, "./a.jpg"), (".", photo), (photo, "notes.csv")):
         cli("predict", run.folder, inputs, "--output", output, "--force", fails=True)

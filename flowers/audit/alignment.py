@@ -18,6 +18,7 @@ _HOPELESS = 0.5
 _LEAST_OVERLAP = 0.4
 _FAINTEST_SLOPE = 1.5
 """In levels of 255 a pixel. Anything fainter is mostly noise."""
+_WAVES = 6
 _TINY = np.float32(1e-6)
 
 
@@ -31,6 +32,13 @@ def detail(pictures: np.ndarray) -> np.ndarray:
     """About the share of each picture that has edges: under 0.3 for a shape on a plain ground."""
     sizes = np.hypot(*_slopes(_smoothed(pictures))).reshape(len(pictures), -1)
     return np.square(sizes.mean(axis=1)) / (np.square(sizes).mean(axis=1) + _TINY)
+
+
+def regularity(pictures: np.ndarray) -> np.ndarray:
+    """The share of each picture's edges that a few waves explain: near 1 for stripes."""
+    spectra = sum(np.abs(np.fft.rfft2(slope)) ** 2 for slope in _slopes(pictures))
+    powers = np.sort(np.reshape(spectra, (len(pictures), -1)))
+    return powers[:, -_WAVES:].sum(axis=1) / (powers.sum(axis=1) + _TINY)
 
 
 def _turned(pictures: np.ndarray) -> list[np.ndarray]:

@@ -55,7 +55,7 @@ def find_duplicates(selection: Selection, matrix: np.ndarray, thumbnails: np.nda
     trained = np.intersect1d(distinct, selection.rows(TRAIN))
     labels = np.full(len(selection.entries), -1)
     labels[trained] = selection.labels[trained]
-    links = without_scenes(find_copies(matrix, thumbnails, distinct), labels)
+    links = _links(matrix, thumbnails, distinct, labels)
     identical = [(rows[0], row) for rows in twins for row in rows[1:]]
     sure_links = at_least(Match.SURE, links)
     sure, likely = identical + sure_links, identical + _unchained(links)
@@ -84,6 +84,20 @@ def find_duplicates(selection: Selection, matrix: np.ndarray, thumbnails: np.nda
     duplicates = Duplicates(pairs, families, family_of, frozenset(leaked))
     _announce(duplicates)
     return duplicates
+
+
+def _links(
+    matrix: np.ndarray, thumbnails: np.ndarray, rows: np.ndarray, labels: np.ndarray
+) -> Links:
+    found = find_copies(matrix, thumbnails, rows)
+    kept = without_scenes(found, labels)
+    undone = {row for pair in at_least(Match.SURE, found) if pair not in kept for row in pair}
+    if undone:
+        console.warn(
+            f"{len(undone):,} images come in large sets that look almost the same, and are taken "
+            "as recurring scenes. If they are copies, keep each set together with split.group_by."
+        )
+    return kept
 
 
 def _identical(selection: Selection) -> tuple[list[Duplicate], list[list[int]]]:

@@ -12,11 +12,11 @@ from flowers.audit import alignment
 from flowers.audit.sketch import spread
 
 _REFERENCE_PICTURES, _LOOKALIKE_SHARE = 256, 0.2
-_RESAMPLING_NOISE = 0.004
+_RESAMPLING_NOISE, _RESAMPLING_LEVELS = 0.004, 4
 _SURE_IN_PLACE, _SURE_ONCE_ALIGNED, _LIKELY = 0.06, 0.16, 0.3
 _LIKELY_COSINE = 0.35
-_LEAST_DETAIL, _STRONG_COSINE = 0.28, 0.5
-"""Any two discs match once aligned, so for such pictures the features must agree well too."""
+_NEARLY_SAME = 0.01
+_LEAST_DETAIL, _MOST_REGULAR, _STRONG_COSINE = 0.28, 0.65, 0.5
 
 
 class Match(IntEnum):
@@ -38,13 +38,14 @@ class Judge:
         self._typical = float(np.median(self._usual_mismatch(references)))
 
     def are_same(self, pairs: np.ndarray) -> np.ndarray:
-        return _is_only_noise(*self._in_place(*self._pictures(pairs)))
+        first, second = self._pictures(pairs)
+        return _is_only_noise(first, second, *self._in_place(first, second))
 
     def matches(self, pairs: np.ndarray, feature_cosines: np.ndarray) -> np.ndarray:
         """A `Match` for each pair."""
         first, second = self._pictures(pairs)
         in_place, usual = self._in_place(first, second)
-        is_same = _is_only_noise(in_place, usual)
+        is_same = _is_only_noise(first, second, in_place, usual)
         aligned = np.ones_like(in_place)
         if not is_same.all():
             aligned[~is_same] = alignment.mismatch_once_aligned(first[~is_same], second[~is_same])
@@ -52,8 +53,9 @@ class Judge:
         lowest = np.minimum(
             in_place / _SURE_IN_PLACE, (aligned + _RESAMPLING_NOISE) / _SURE_ONCE_ALIGNED
         )
-        has_detail = np.minimum(alignment.detail(first), alignment.detail(second)) > _LEAST_DETAIL
-        is_sure = (lowest < usual**3) & (has_detail | (feature_cosines > _STRONG_COSINE))
+        is_sure = (lowest < usual**3) & (
+            (in_place < _NEARLY_SAME) | _are_distinctive(first, second, feature_cosines)
+        )
         is_likely = (aligned < _LIKELY * usual) | (feature_cosines > _LIKELY_COSINE)
         return np.select([is_same, is_sure, is_likely], [Match.SAME, Match.SURE, Match.LIKELY])
 
@@ -73,5 +75,19 @@ class Judge:
         return mismatches[:, min(rank, len(self._references) - 1)]
 
 
-def _is_only_noise(mismatch: np.ndarray, usual: np.ndarray) -> np.ndarray:
-    return mismatch < np.clip(usual / 5, 1e-5, _RESAMPLING_NOISE)
+def _are_distinctive(
+    first: np.ndarray, second: np.ndarray, feature_cosines: np.ndarray
+) -> np.ndarray:
+    """Any two discs match once aligned, so there the features must agree well too. Any two
+    pictures of stripes match in both ways."""
+    has_detail = np.minimum(alignment.detail(first), alignment.detail(second)) > _LEAST_DETAIL
+    is_irregular = alignment.regularity(first) < _MOST_REGULAR
+    return is_irregular & (has_detail | (feature_cosines > _STRONG_COSINE))
+
+
+def _is_only_noise(
+    first: np.ndarray, second: np.ndarray, mismatch: np.ndarray, usual: np.ndarray
+) -> np.ndarray:
+    # Under a fixed camera, a small new object barely raises the mismatch. It does show as a spot.
+    has_no_spot = np.abs(first - second).max(axis=(1, 2)) <= _RESAMPLING_LEVELS
+    return (mismatch < _RESAMPLING_NOISE) & (has_no_spot | (mismatch < usual / 5))

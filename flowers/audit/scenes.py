@@ -13,7 +13,7 @@ from flowers.audit.judge import Match
 from flowers.data.grouping import components
 
 _FEWEST_IN_A_SCENE = 8
-_MOST_OF_A_CLASS = 0.4
+_MOST_OF_A_CLASS = 0.7
 _MOST_DISAGREEING, _FEWEST_DISAGREEING = 0.15, 3
 
 

@@ -1,13 +1,10 @@
 """`flowers predict`: a CSV row for each image, as soon as it is known."""
 
-import os
-import re
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain, islice
-from pathlib import Path
 from typing import TextIO
 
 from flowers import api, console, storage, tables, written
@@ -15,8 +12,6 @@ from flowers.data import inputs
 from flowers.errors import FlowersError
 from flowers.settings import DataSettings
 from flowers.storage import user_path
-
-_HEADER = re.compile(rb"sample,predicted,confidence(,predicted_\d+,confidence_\d+)*")
 
 
 def run(options: Namespace) -> None:
@@ -71,20 +66,8 @@ def _output(options: Namespace) -> Iterator[TextIO]:
         return
     path = user_path(options.output)
     written.require_no_input([path], map(user_path, options.inputs))
-    if os.path.lexists(path) and not _holds_predictions(path):
-        raise FlowersError(
-            f"{path} exists, and isn't from `flowers predict`, so it is never replaced. "
-            "Choose another name, or remove it yourself."
-        )
+    own = written.Written(path.parent, path.name)
+    own.require_only_own([path])
     storage.require_replaceable(path, options.force)
-    with storage.atomic(path) as partial, tables.create(partial) as file:
+    with own.atomic(path) as partial, tables.create(partial) as file:
         yield file
-
-
-def _holds_predictions(path: Path) -> bool:
-    """An empty file does as well, as `mktemp` makes it."""
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        first_line = file.readline(1 << 20)
-    return not first_line or bool(_HEADER.fullmatch(first_line.rstrip()))

@@ -20,7 +20,6 @@ SUFFIXES = (".npy", ".npz")
 _ROLES = {
     "classes": ("classes", "class names", "label names", "target names"),
     "names": ("names", "filenames", "files", "paths"),
-    "groups": ("groups",),
     "labels": ("y", "label", "labels", "target", "targets"),
     "images": ("x", "image", "images", "img", "imgs", "data"),
 }
@@ -116,6 +115,8 @@ def _unbundle(bundle: Array, name: str, groups_file: Path) -> Iterator[_Part]:
 def _role(key: str) -> str | None:
     """Go by the last word that has a meaning, so that `image_labels` is labels."""
     spoken = words(Path(key).name.removesuffix(".npy"))
+    if spoken[-1:] == ["groups"] and all(map(split_in, spoken[:-1])):  # Not `age_groups`.
+        return "groups"
     for end in range(len(spoken), 0, -1):
         for role, endings in _ROLES.items():
             if {spoken[end - 1], " ".join(spoken[max(end - 2, 0) : end])} & set(endings):
@@ -154,6 +155,8 @@ def _pair(arrays: Mapping[str, Array], file: str | None) -> Iterator[_Part]:
     first_index = 0
     for split, found in sorted(keys.items(), key=lambda item: (None, *SPLITS).index(item[0])):
         content = {role: arrays[key] for role, key in found.items()}
+        if len(content.get("groups", ())) != len(content["images"]):
+            content.pop("groups", None)  # It means something else.
         part = _Part(file or found["images"], split or split_in(file or ""), **content)  # type: ignore[arg-type]
         yield replace(part, first_index=first_index if file else 0)
         first_index += len(part.images)
@@ -211,7 +214,7 @@ def _shaped(part: _Part, settings: DataSettings, source: Source) -> Array:
 
 
 def _labels(part: _Part) -> list[int | str | None]:
-    for role, array in (("labels", part.labels), ("names", part.names), ("groups", part.groups)):
+    for role, array in (("labels", part.labels), ("names", part.names)):
         if array is not None and len(array) not in (0, len(part.images)):
             raise FlowersError(
                 f"{part.origin} has {len(part.images):,} images but {len(array):,} {role}. "

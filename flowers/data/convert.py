@@ -70,9 +70,10 @@ class Target:
             beside = (".labels.txt", f".{groups.FILE}") if is_bundle else ()
             return [self.path, *map(self.path.with_suffix, beside)]
         paths = [self.path / name for name in (versions.FILE, "labels.txt", groups.FILE)]
-        # Photos may stay among a directory's, but shards beside them would no longer be read.
-        if self.form == "tfrecord" or not paths[0].exists():
+        if not paths[0].exists():
             paths += self.added_files()
+        elif self.form == "tfrecord":  # Shards beside folders of photos would no longer be read.
+            paths += [path for path in self.added_files() if decode.has_image_suffix(path.name)]
         return paths
 
 

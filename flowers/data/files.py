@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from flowers import run_files
+from flowers import run_files, storage
 from flowers.errors import FlowersError
 from flowers.storage import user_path
 
@@ -29,19 +29,21 @@ def walk(root: Path) -> Iterator[str]:
     A broken link is yielded, so that it gets reported.
     """
     real = root.resolve()
-    above = {_identity(folder) for folder in (real, *real.parents)}
+    above = {storage.identity(folder) for folder in (real, *real.parents)}
 
     def below(folder: str, prefix: str, seen: set[tuple[int, int]]) -> Iterator[str]:
         with os.scandir(folder) as listing:
             entries = sorted(listing, key=lambda entry: entry.name)
         if _holds_run(Path(folder), {entry.name for entry in entries}, is_root=not prefix):
+            if "outputs" in prefix.split("/"):
+                return  # Whatever else is in there, such as a plot, is no class.
             entries = [entry for entry in entries if entry.name not in run_files.ALL]
         for entry in entries:
             if is_clutter(entry.name):
                 continue
             path = Path(entry.path) if entry.is_symlink() else entry
             if path.is_dir():
-                identity = _identity(Path(entry.path))
+                identity = storage.identity(Path(entry.path))
                 if identity not in seen:
                     inner = seen if prefix else seen.copy()
                     inner.add(identity)
@@ -84,8 +86,3 @@ def fixed_part(path: Path) -> tuple[Path, str]:
     """Split off the longest start that exists, so that brackets in it stay literal."""
     root = next(parent for parent in path.parents if parent.is_dir())
     return root, str(path.relative_to(root))
-
-
-def _identity(folder: Path) -> tuple[int, int]:
-    status = folder.stat()
-    return status.st_dev, status.st_ino

@@ -18,7 +18,7 @@ from flowers.errors import FlowersError, UnreadableImage
 from flowers.settings import DataSettings
 from flowers.storage import user_path
 
-_LIKE_COLOURS, _UNRELATED = 0.8, 0.3
+_LIKE_COLOURS, _UNRELATED = 0.45, 0.3
 """How well the edges of two planes correlate in one colour photo, and between two pictures."""
 
 
@@ -78,12 +78,14 @@ def _is_one_image(array: np.ndarray, trained: TrainedPixels) -> bool:
 
 
 def _likeness_of_planes(array: np.ndarray) -> float:
-    """The highest correlation between the edges of two of the first three planes."""
-    edges = np.diff(np.nan_to_num(array[:3].astype(np.float64)), axis=2).reshape(3, -1)
+    """The middle one of the correlations between the edges of the first three planes."""
+    planes = np.nan_to_num(array[:3].astype(np.float64))
+    edges = np.hypot(np.diff(planes, axis=1)[:, :, 1:], np.diff(planes, axis=2)[:, 1:])
     if not edges.any():
         return 1.0
+    edges = edges.reshape(3, -1) - edges.mean(axis=(1, 2))[:, None]
     edges /= np.linalg.norm(edges, axis=1, keepdims=True) + 1e-12
-    return float((edges @ edges.T)[np.triu_indices(3, 1)].max())
+    return float(np.median((edges @ edges.T)[np.triu_indices(3, 1)]))
 
 
 def _from_arrays(

@@ -69,7 +69,8 @@ def divide(entries: Sequence[Entry], settings: SplitSettings) -> Division:
     }
     if own:
         taken = f" The {' and '.join(open_shares)} images are taken from training."
-        division.notes.append("Keeping the data's own split." + taken * bool(open_shares))
+        which = "the reused split, and for new images " if reused else ""
+        division.notes.append(f"Keeping {which}the data's own split." + taken * bool(open_shares))
         _warn_of_idle_settings(settings, division)
     if open_shares:
         _hold_out(
@@ -82,7 +83,7 @@ def divide(entries: Sequence[Entry], settings: SplitSettings) -> Division:
     return division
 
 
-def idle_settings(own_splits: frozenset[str], settings: SplitSettings) -> list[str]:
+def _idle_settings(own_splits: frozenset[str], settings: SplitSettings) -> list[str]:
     """The names in `split` whose value makes no difference, given the data's own splits."""
     shares = {VALIDATION: settings.validation, TEST: settings.test}
     is_drawn = any(share and name not in own_splits for name, share in shares.items())
@@ -94,22 +95,18 @@ def _warn_of_idle_settings(settings: SplitSettings, division: Division) -> None:
     usual = USUAL_SPLIT
     changed = [
         f"split.{name}"
-        for name in idle_settings(division.own_splits, settings)
+        for name in _idle_settings(division.own_splits, settings)
         if getattr(settings, name) != getattr(usual, name)
     ]
     if changed:
-        division.warnings.append(idle_message(changed))
+        division.warnings.append(
+            f"The data has its own split, so {' and '.join(changed)} can change nothing. "
+            "To divide it afresh, add split.own=false."
+        )
     if settings.folds and division.own_splits:
         division.notes.append(
             "Folds leave out the data's own held-out images. To mix those in, add split.own=false."
         )
-
-
-def idle_message(names: Sequence[str]) -> str:
-    return (
-        f"The data has its own split, so {' and '.join(names)} can change nothing. "
-        "To divide it afresh, add split.own=false."
-    )
 
 
 def line_up(
@@ -123,7 +120,7 @@ def line_up(
     pairs = [
         (index, first_with.setdefault(key, index))
         for index in indices
-        for key in _ties(entries[index], settings.group_by)
+        for key in _ties(entries[index], settings)
     ]
     chosen = set(indices)
     for family in together:
@@ -148,17 +145,18 @@ def _require_match(entries: Sequence[Entry], pattern: str | None) -> None:
         )
 
 
-def _ties(entry: Entry, pattern: str | None) -> Iterator[tuple[str, str]]:
+def _ties(entry: Entry, settings: SplitSettings) -> Iterator[tuple[str, str]]:
     """Images that share any of these belong to one unit."""
-    sample = entry.sample
+    sample, pattern = entry.sample, settings.group_by
     yield "image", entry.identity
     if sample.group is not None:
         yield "column", sample.group
     if "_nohash_" in sample.name:
         yield "nohash", sample.name.rpartition("/")[2].partition("_nohash_")[0]
-    # Roboflow calls a photo's copies NAME_jpg.rf.HASH. Two classes may each have a photo 1.jpg.
+    # Roboflow calls a photo's copies NAME_jpg.rf.HASH. It splits before it copies, so one name in
+    # two of its splits, or in two classes, is two photos.
     if ".rf." in sample.name and (match := _ROBOFLOW_NAME.search(sample.name)):
-        yield "roboflow", f"{sample.label}/{match[1]}"
+        yield "roboflow", repr((settings.own and sample.split, sample.label, match[1]))
     if pattern and (match := re.search(pattern, sample.name)):
         yield "pattern", repr(match.groups() or match[0])
 

@@ -35,7 +35,7 @@ def evaluate(run: Run, source: Source, device: str) -> dict[str, Any]:
     if not is_new.all():
         console.warn(
             f"The model was trained on {found['seen_in_training']:,} of these {len(labels):,} "
-            "images, which flatters any score that includes them."
+            "images, or on copies of them, which flatters any score that includes them."
         )
         if is_new.any():
             found["not_trained_on"] = metrics.measure(

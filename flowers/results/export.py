@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from flowers import console, storage
-from flowers.data import drawing
+from flowers.data import drawing, files
 from flowers.errors import FlowersError
 from flowers.framework import on_device
 from flowers.results import model_file
@@ -78,7 +78,7 @@ def _require_fitting_name(kind: str, output: Path) -> None:
 
 
 def _require_free(path: Path, force: bool) -> None:
-    in_the_way = storage.files_below(path) if path.is_dir() else [path]
+    in_the_way = [path / name for name in files.walk(path)] if path.is_dir() else [path]
     Written(path.parent, path.name).require_only_own(in_the_way)
     if in_the_way:
         storage.require_replaceable(path, force)

@@ -14,8 +14,9 @@ from flowers.training.prepared import Prepared
 
 
 def save(path: Path, data: Prepared) -> None:
-    greys = copies.grey_thumbnails(data.features.thumbnails, data.selection.rows(TRAIN))
-    np.savez(path, thumbnails=greys)
+    """With the held-out copies of training images, which are no newer to the model."""
+    rows = np.array([*data.selection.rows(TRAIN), *sorted(data.duplicates.leaked)])
+    np.savez(path, thumbnails=copies.grey_thumbnails(data.features.thumbnails, rows))
 
 
 def recognise(folder: Path, features: Features) -> np.ndarray:

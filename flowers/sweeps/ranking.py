@@ -25,8 +25,16 @@ class Ranking:
 
     @property
     def idle_settings(self) -> list[str]:
-        """Those that the sweep varied to no effect."""
-        return [key for key in self._varied if all(key in one.idle_settings for one in self.ranked)]
+        """The settings of the split that the sweep varied to no effect."""
+        return [key for key in self._varied if key.startswith("split.") and self._is_idle(key)]
+
+    def _is_idle(self, key: str) -> bool:
+        others = [other for other in self._varied if other != key]
+        scores = defaultdict(list)
+        for trial in self.ranked:
+            scores[_cells(trial, others)].append((trial.accuracy, trial.split or trial.contest))
+        repeated = [found for found in scores.values() if len(found) > 1]
+        return bool(repeated) and all(len(set(found)) == 1 for found in repeated)
 
     def write(self, path: Path) -> None:
         ranks = {trial.name: rank for rank, trial in enumerate(self.ranked, 1) if self.are_rivals}
@@ -68,7 +76,7 @@ class Ranking:
         Different data sets keep their own rows, since a mean over those would say nothing.
         """
         keys = [key for key in self._varied if not key.startswith("split.")]
-        effective = [key for key in self._varied if key not in self.idle_settings]
+        effective = sorted(set(self._varied) - set(self.idle_settings))
         groups = defaultdict(list)
         # Trials that differ only in an idle setting are one trial, and would hide the spread.
         for trial in {_cells(trial, effective): trial for trial in self.ranked}.values():

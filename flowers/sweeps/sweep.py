@@ -6,12 +6,12 @@ import os
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 from flowers import cache_folder, config, console, pipeline, storage
 from flowers.data.samples import TEST, VALIDATION
-from flowers.data.split import idle_message
 from flowers.errors import FlowersError
 from flowers.features import cluster
 from flowers.overrides import SWEEP_FLAGS, merged, overrides_of, quote_typed, train_command
@@ -23,6 +23,7 @@ from flowers.sweeps.ranking import Ranking
 from flowers.sweeps.trials import RECORD, Trial, run_trial, shared_data
 from flowers.training.checkpoint import Plan
 from flowers.training.fold_plan import FEWEST_FOR_A_HEADLINE
+from flowers.written import Written
 
 _PLAN, _WINNER = "sweep.json", "best"
 _FOLDER_SETTING = "hydra.sweep.dir="
@@ -124,7 +125,7 @@ def _finish(folder: Path) -> None:
             f"No trial left a record in {folder}. On a cluster, it must be on shared storage."
         )
     ranking = Ranking([Trial.read(path) for path in records])
-    ranking.write(folder / "sweep.csv")
+    _write_table(ranking, folder / "sweep.csv")
     errors = dict.fromkeys(str(trial.error) for trial in ranking.failed)
     if not ranking.ranked:
         raise FlowersError(f"Every trial failed. {next(iter(errors))}")
@@ -136,7 +137,10 @@ def _finish(folder: Path) -> None:
     if not ranking.are_rivals:
         console.show(f"\n{ranking.spread_table()}\n")
         if ranking.idle_settings:
-            console.show(idle_message(ranking.idle_settings))
+            console.show(
+                f"{' and '.join(ranking.idle_settings)} changed nothing. If the data has its own "
+                "split, add split.own=false to divide it afresh, and leave out any split.reuse."
+            )
         else:
             console.show("These trials differ in data or split, so none is the winner.")
         console.show(f"Each one's score is in {summary.typed(folder / 'sweep.csv')}.")
@@ -154,6 +158,19 @@ def _finish(folder: Path) -> None:
         console.warn(f"With {images}, this ranking is largely luck.{remedy}")
 
 
+def _write_table(ranking: Ranking, path: Path) -> None:
+    written = Written(path.parent, path.name)
+    if path.exists() and path not in written.files():  # Someone may have added their notes.
+        _move_aside(path)
+    with written.atomic(path) as partial:
+        ranking.write(partial)
+
+
+def _move_aside(path: Path) -> None:
+    names = (path.with_stem(f"{path.stem}-{number}") for number in count(1))
+    path.rename(next(name for name in names if not name.exists()))
+
+
 def _train_winner(best: Trial, folder: Path) -> Run:
     command = train_command(best.overrides)
     is_finished, begun = (folder / METRICS).exists(), Plan.find(folder)
@@ -161,8 +178,7 @@ def _train_winner(best: Trial, folder: Path) -> Run:
         return Run(folder)
     if is_finished or (begun and begun.command != command):
         # A resumed sweep found a better trial. The earlier winner may be in use, so it is kept.
-        number = len(list(folder.parent.glob(f"{_WINNER}-*"))) + 1
-        folder.rename(folder.with_name(f"{_WINNER}-{number}"))
+        _move_aside(folder)
     shared_data.sweep = folder.parent
     settings = config.saved_settings(folder.parent / best.name / CONFIG)
     return pipeline.train(pipeline.Job(settings, folder, command, role="winner"), shared_data)

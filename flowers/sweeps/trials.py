@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from flowers import config, console, pipeline, storage
-from flowers.data.split import idle_settings
 from flowers.errors import CantContinue, FlowersError, explained_os_errors
 from flowers.overrides import train_command
 from flowers.results.run import FORMAT_VERSION
@@ -30,8 +29,8 @@ class Trial:
     """The same for trials that saw the same data in the same split."""
     error: str | None = None
     format_version: int = FORMAT_VERSION
-    idle_settings: list[str] = field(default_factory=list)
-    """Those whose value made no difference, since the data has its own split."""
+    split: str = ""
+    """The same for trials with the same images in each split, whatever their settings."""
 
     @property
     def objective(self) -> float:
@@ -118,10 +117,10 @@ def _train(trial: Trial, settings: Settings, folder: Path) -> Trial:
             "Raise split.validation, or set split.folds."
         )
     selection, score = shared_data(settings).selection, metrics[metrics["headline"]]
-    contest = storage.short_hash(_data_settings(settings), selection.digest())
-    idle = [f"split.{name}" for name in idle_settings(selection.own_splits, settings.split)]
+    split = selection.digest()
+    contest = storage.short_hash(_data_settings(settings), split)
     return replace(
-        trial, accuracy=score["accuracy"], loss=score["loss"], contest=contest, idle_settings=idle
+        trial, accuracy=score["accuracy"], loss=score["loss"], contest=contest, split=split
     )
 
 
