@@ -81,6 +81,8 @@ def train(job: Job, get_data: Callable[[Settings], Prepared] = prepare) -> Run:
         checkpoint.require_same(data)
         recorder = Recorder(job.folder, job.settings)
         checkpoint.begin(data)
+        if job.role != "trial":
+            recorder.begin_audit(data)
 
         experiment = Experiment(data, job.settings)
         fitted = experiment.fit(recorder.add_epoch)
@@ -95,7 +97,7 @@ def train(job: Job, get_data: Callable[[Settings], Prepared] = prepare) -> Run:
         if plan := fold_plan.for_score(data, job.settings, job.role):
             predictions[CROSS_VALIDATION] = experiment.cross_validate(fitted, plan)
         folds = plan.number if plan else 0
-        suspects = None if job.role == "trial" else recorder.audit_labels(data)
+        suspects = recorder.end_audit(data)
         recorder.finish(
             Outcome(job.settings, job.command, job.role, data, fitted, predictions, folds, suspects)
         )

@@ -89,7 +89,9 @@ class Written:
     def _listed(self) -> dict[str, set[int]]:
         listed = defaultdict(set)
         path = self.folder / LIST
-        for line in path.read_bytes().splitlines() if path.is_file() else ():
+        for line in (
+            path.read_bytes().splitlines() if path.is_file() and os.access(path, os.R_OK) else ()
+        ):
             # A line that can't be read proves nothing, so its file counts as someone else's.
             with suppress(ValueError, KeyError, TypeError):
                 entry = json.loads(line)
@@ -104,7 +106,8 @@ class Written:
             for name, checksum in checksums.items()
             if checksum not in listed[name]
         )
-        with (self.folder / LIST).open("ab") as file:
+        # In a shared folder, the list may be another user's. These files then stay unlisted.
+        with suppress(PermissionError), (self.folder / LIST).open("ab") as file:
             file.write("".join(lines).encode())
 
 

@@ -53,9 +53,10 @@ class Judge:
         lowest = np.minimum(
             in_place / _SURE_IN_PLACE, (aligned + _RESAMPLING_NOISE) / _SURE_ONCE_ALIGNED
         )
-        is_sure = (lowest < usual**3) & (
-            (in_place < _NEARLY_SAME) | _are_distinctive(first, second, feature_cosines)
-        )
+        is_sure = lowest < usual**3
+        if (is_loose := is_sure & (in_place >= _NEARLY_SAME)).any():
+            pictures = first[is_loose], second[is_loose]
+            is_sure[is_loose] = _are_distinctive(*pictures, feature_cosines[is_loose])
         is_likely = (aligned < _LIKELY * usual) | (feature_cosines > _LIKELY_COSINE)
         return np.select([is_same, is_sure, is_likely], [Match.SAME, Match.SURE, Match.LIKELY])
 

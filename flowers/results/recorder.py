@@ -3,6 +3,7 @@ doesn't stop it, since the model is worth more than those."""
 
 import traceback
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -21,6 +22,7 @@ class Recorder:
     def __init__(self, folder: Path, settings: Settings) -> None:
         self._folder, self._dashboard = folder, Dashboard(folder)
         self._failures: dict[str, str] = {}
+        self._audit: Future[list[Suspect]] | None = None
         run_folder.begin(folder, settings)
         run_folder.claim(folder, *self._dashboard.files())
         with self._dispensable("dashboards"):
@@ -36,9 +38,18 @@ class Recorder:
         self._write(run_files.SPLIT, run_tables.split(data.selection))
         self._write(run_files.SKIPPED, run_tables.skipped(data.selection))
 
-    def audit_labels(self, data: Prepared) -> list[Suspect] | None:
+    def begin_audit(self, data: Prepared) -> None:
+        """In the background, since training a head leaves most of a core idle."""
+        pool = ThreadPoolExecutor(1)
+        self._audit = pool.submit(find_suspects, data.selection, data.features.matrix)
+        pool.shutdown(wait=False)
+
+    def end_audit(self, data: Prepared) -> list[Suspect] | None:
+        """None if the audit wasn't begun, or failed."""
+        if self._audit is None:
+            return None
         with self._dispensable("audit"):
-            suspects = find_suspects(data.selection, data.features.matrix)
+            suspects = self._audit.result()
             self._write(run_files.SUSPECTS, run_tables.suspects(data.selection, suspects))
             return suspects
         return None
