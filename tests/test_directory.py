@@ -142,3 +142,18 @@ def test_inspect_accounts_for_every_image(cli):
     assert "5 images in 2 classes" in shown and "These folders are empty: c" in shown
     (total,) = (line.split() for line in shown.splitlines() if "(all)" in line)
     assert total == ["(all)", "5", "2", "0", "0", "3"] and "stray.png: no label" in shown
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "sample,group\na/x.png,p1\nb/y.png,p1\n",
+        '\ufeffPatients\r\n"Sample";"Group"\r\na\\x.png; p1\r\n;\r\nb/y.png;p1;\r\n',
+    ],
+)
+def test_groups_are_read_as_a_spreadsheet_saves_them(text):
+    tree("d", "a/x.png", "b/y.png", "b/z.png")
+    put("d/groups.csv", text)
+    assert [sample.group for sample in source("d").samples] == ["p1", "p1", None]
+    put("d/groups.csv", "who,what\na/x.png,p1\n")
+    assert "groups.csv isn't used" in source("d").warnings[0]

@@ -33,6 +33,11 @@ def read(root: Path, names: list[str], settings: DataSettings) -> Source:
         source.samples.append(Sample(name, label, read_image, split, group_of.get(name)))
     source.classes = sorted_classes(source.samples)
     source.warnings += _doubts(folders, names, source.classes)
+    if groups.FILE in names and not any(sample.group for sample in source.samples):
+        source.warnings.append(
+            f"{groups.FILE} isn't used. It needs the columns sample and group, with paths such as "
+            f"{images[0] if images else 'daisy/a.jpg'}."
+        )
     if source.classes and (empty := _empty_folders(root, names)):
         source.warnings.append(f"These folders are empty: {console.some(empty)}")
     if settings.labels:

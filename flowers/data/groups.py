@@ -1,5 +1,8 @@
 """Keeps groups through a conversion, so that a later split or fold doesn't part them."""
 
+import csv
+import io
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +15,7 @@ from flowers.settings import SplitSettings
 
 FILE = "groups.csv"
 _HEADER = ("sample", "group")
+_SAVED_HEADER = re.compile(rb'(?im)^(?:\xef\xbb\xbf)?[" ]*sample[" ]*([,;\t])[" ]*group\b')
 
 
 def named(selection: Selection, settings: SplitSettings) -> Selection:
@@ -35,10 +39,10 @@ def write(path: Path, groups: Mapping[str, str | None]) -> None:
 
 
 def read(path: Path) -> dict[str, str]:
-    """By sample. Nothing, unless this is a file as `write` writes it."""
-    if not path.is_file():
+    """By sample. Nothing, unless the file has those two columns, however they were saved."""
+    header = _SAVED_HEADER.search(path.read_bytes()) if path.is_file() else None
+    if header is None:
         return {}
-    with path.open("rb") as file:
-        if file.readline(100).strip().removeprefix(b"\xef\xbb\xbf") != ",".join(_HEADER).encode():
-            return {}
-    return {row["sample"]: row["group"] for row in tables.read(path)}
+    rows = csv.reader(io.StringIO(tables.read_text(path)), delimiter=header[1].decode())
+    cells = ([tables.unescape(cell.strip()) for cell in row] for row in rows if len(row) > 1)
+    return {sample.replace("\\", "/"): group for sample, group, *_ in cells if sample and group}
