@@ -1,15 +1,16 @@
 """Test accuracy over ten split seeds, what int8 costs, and how well model.keras agrees."""
 
 import tempfile
+from argparse import Namespace
 from pathlib import Path
 
 import numpy as np
-from harness import ROOT, parser, verdict
 from PIL import Image
 
 import flowers
-from flowers.data import writers
-from flowers.data.sources import open_source
+from benchmarks.harness import ROOT, verdict
+from flowers.data.convert import writers
+from flowers.data.sources.opening import open_source
 from flowers.settings import DataSettings
 
 
@@ -27,8 +28,8 @@ def cross_validated(photos: Path, precision: str, folder: Path) -> float:
     return 100 * np.mean([run.metrics["cross_validation"]["accuracy"] for run in runs])
 
 
-def main() -> None:
-    photos = parser(__doc__).parse_args().photos
+def main(options: Namespace) -> None:
+    photos = options.photos
     with tempfile.TemporaryDirectory(dir=ROOT / "outputs") as name:
         folder = Path(name)
         source = open_source(str(photos), DataSettings())
@@ -49,7 +50,3 @@ def main() -> None:
         raw = (np.asarray(Image.open(path).convert("RGB"))[None] for path in paths)
         plain = [run.classes[run.model.predict_on_batch(image).argmax()] for image in raw]
         verdict("Agreement with model.keras", np.mean(np.equal(engine, plain)), at_least=0.99)
-
-
-if __name__ == "__main__":
-    main()

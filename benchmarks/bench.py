@@ -6,13 +6,14 @@ import sys
 from functools import cached_property
 from pathlib import Path
 
-import inputs
-from harness import FLOWERS, PEERS, Timing, peers_python, timed
+from benchmarks import inputs
+from benchmarks.harness import FLOWERS, PEERS, Timing, peers_python, timed
 
 
 class Bench:
-    def __init__(self, originals: Path, folder: Path, with_peers: bool) -> None:
-        self.originals, self.folder, self.with_peers = originals, folder, with_peers
+    def __init__(self, originals: Path, folder: Path, peers: list[str]) -> None:
+        self.originals, self.folder, self.peers = originals, folder, peers
+        self.with_peers = bool(peers)
         self.cache, self._numbers = folder / "cache", itertools.count()
         self.last_run = folder
 
@@ -42,7 +43,7 @@ class Bench:
         return self.flowers("train", *folders, "device=cpu", *settings, **variables)
 
     def recipe(self, name: str, data: Path) -> Timing | None:
-        if not self.with_peers:
+        if name not in self.peers:
             return None
         weights = next(self.cache.glob("weights/inception*/model.safetensors"))
         command, output = (self._peers_python, PEERS / f"{name}_recipe.py"), self.folder / name

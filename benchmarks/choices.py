@@ -2,26 +2,39 @@
 
 import json
 import shutil
+from argparse import ArgumentParser, Namespace
 from statistics import mean
 
-from harness import FLOWERS, PEERS, machine, parser, peers_python, timed, verdict, workspace
+from benchmarks.harness import (
+    FLOWERS,
+    PEERS,
+    machine,
+    peers_python,
+    timed,
+    verdict,
+    workspace,
+)
 
-# With a tenth for the test, chance would hide a difference of two points.
+# With a tenth for the test, rng would hide a difference of two points.
 SPLIT = ("split.validation=0.1", "split.test=0.3")
 CHOICES = {
     "default": (),
     "views": ("train.views=2",),
     "finetune": ("train=finetune",),
+    "mobilenet": ("model=mobilenet_v3",),
+    "mobilenet-finetune": ("model=mobilenet_v3", "train=finetune"),
     "dinov2": ("model=dinov2",),
     "dinov2-finetune": ("model=dinov2", "train=finetune"),
 }
 
 
-def main() -> None:
-    arguments, names = parser(__doc__), [*CHOICES, "timm"]
-    arguments.add_argument("--choices", nargs="+", default=names, choices=names)
-    arguments.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2], help="of the split")
-    options = arguments.parse_args()
+def add_arguments(parser: ArgumentParser) -> None:
+    names = [*CHOICES, "timm"]
+    parser.add_argument("--choices", nargs="+", default=names, choices=names)
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2], help="of the split")
+
+
+def main(options: Namespace) -> None:
     print(machine())
     accuracy, seconds = {}, {}
     with workspace() as folder:
@@ -62,7 +75,3 @@ def main() -> None:
         verdict("Speed over timm", seconds["timm"] / seconds["finetune"], at_least=3)
     if {"finetune", "default"} <= set(accuracy):
         verdict("Points above the head", accuracy["finetune"] - accuracy["default"], at_least=1)
-
-
-if __name__ == "__main__":
-    main()

@@ -2,14 +2,17 @@
 
 import random
 import tempfile
+from argparse import Namespace
 from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-from harness import ROOT, parser, settings_for, verdict
 from PIL import Image, ImageEnhance, ImageOps
 
+from benchmarks.harness import ROOT, settings_for, verdict
 from flowers import pipeline
+from flowers.config.command import Command
+from flowers.training.job import Job
 
 PHOTOS, COPIES = 200, 3
 
@@ -56,13 +59,13 @@ def augment(photos: Path, folder: Path) -> None:
             EDITS[edit](photo, rng).save(home / f"{number}_{edit}.jpg")
 
 
-def main() -> None:
-    photos = parser(__doc__).parse_args().photos
+def main(options: Namespace) -> None:
+    photos = options.photos
     with tempfile.TemporaryDirectory(dir=ROOT / "outputs") as name:
         augment(photos, Path(name, "data"))
         settings = settings_for(Path(name, "data"))
         data = pipeline.prepare(settings)
-        run = pipeline.train(pipeline.Job(settings, Path(name, "run"), ""), lambda _: data)
+        run = pipeline.train(Job(settings, Path(name, "run"), Command(())), lambda _: data)
     names = (Path(entry.sample.name).stem.partition("_") for entry in data.selection.entries)
     family_of = dict(zip(names, data.duplicates.family_of, strict=True))
     found = defaultdict(list)
@@ -72,7 +75,3 @@ def main() -> None:
     print(", ".join(f"{edit} {np.mean(found[edit]):.0%}" for edit in EDITS))
     headline = run.metrics[run.metrics["headline"]]["accuracy"]
     verdict("Headline for coin tosses", 100 * headline, at_most=58)
-
-
-if __name__ == "__main__":
-    main()

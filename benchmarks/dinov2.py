@@ -2,21 +2,23 @@
 
 import tempfile
 import time
-
-from harness import PEERS, ROOT, machine, parser, peers_python, timed, verdict
+from argparse import ArgumentParser, Namespace
 
 import flowers
+from benchmarks.harness import PEERS, ROOT, machine, peers_python, timed, verdict
 from flowers.backbones import dinov2, open_backbone, weights
-from flowers.data.sources import open_source
-from flowers.features.cpu import cpu_engine
-from flowers.features.extract import compute
+from flowers.data.sources.opening import open_source
+from flowers.engines.choosing import cpu_engine
+from flowers.engines.computing import compute
 from flowers.settings import DataSettings, ModelSettings
 
 
-def main() -> None:
-    arguments = parser(__doc__)
-    arguments.add_argument("--images", type=int, default=400, help="how many are timed")
-    options, python = arguments.parse_args(), peers_python()
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--images", type=int, default=400, help="how many are timed")
+
+
+def main(options: Namespace) -> None:
+    python = peers_python()
     print(machine())
     with tempfile.TemporaryDirectory(dir=ROOT / "outputs") as name:
         run = flowers.train(options.photos, "model=dinov2", "split.folds=5", output=name)
@@ -31,7 +33,7 @@ def main() -> None:
     print(f"flowers {speed:.1f} images/s")
 
     recipe = (python, PEERS / "transformers_features.py", options.photos)
-    weights_file, _ = weights.locate(dinov2.WEIGHTS, None)
+    weights_file, _ = weights.locate(dinov2.DINOV2_SMALL.weights, None)
     # bfloat16 is the faster where the processor has it, and far slower where it is emulated.
     is_native = "avx512_bf16" in machine()
     for dtype, number in (
@@ -40,7 +42,3 @@ def main() -> None:
     ):
         peer = float(timed(*recipe, weights_file, dtype, number).output.split()[-1])
         verdict(f"Speed over transformers in {dtype} ({peer:.1f}/s)", speed / peer, at_least=2)
-
-
-if __name__ == "__main__":
-    main()

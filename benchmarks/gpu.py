@@ -5,17 +5,18 @@ Works offline under any Keras backend, in an environment that also has timm.
 
 import sys
 import time
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 import numpy as np
-from harness import PEERS, machine, parser, verdict
 
+from benchmarks.harness import PEERS, machine, verdict
 from flowers.backbones import inception_v3, open_backbone, weights
-from flowers.data.sources import open_source
-from flowers.features.devices import choose_engine
-from flowers.features.extract import compute
-from flowers.parallel import reuse_freed_memory, usable_cores
+from flowers.data.sources.opening import open_source
+from flowers.engines.choosing import choose_engine
+from flowers.engines.computing import compute
 from flowers.settings import DataSettings, ModelSettings
+from flowers.system.parallel import usable_cores
 
 CHECKED = 128
 
@@ -52,12 +53,12 @@ def timm_features(photos: Path, weights_file: Path, number: int) -> tuple[np.nda
     return exact.cpu().numpy(), number / (time.perf_counter() - start)
 
 
-def main() -> None:
-    arguments = parser(__doc__)
-    arguments.add_argument("--weights", help="a local model.safetensors")
-    arguments.add_argument("--images", type=int, default=20_480, help="the photos are repeated")
-    options = arguments.parse_args()
-    reuse_freed_memory()
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--weights", help="a local model.safetensors")
+    parser.add_argument("--images", type=int, default=20_480, help="the photos are repeated")
+
+
+def main(options: Namespace) -> None:
     samples = open_source(str(options.photos), DataSettings()).labelled
     backbone = open_backbone(ModelSettings("inception_v3", options.weights, "auto", "all_blocks"))
 
@@ -76,13 +77,9 @@ def main() -> None:
     verdict(
         "Worst cosine with float32", ((mixed * exact).sum(axis=1) / norms).min(), at_least=0.999
     )
-    weights_file, _ = weights.locate(inception_v3.WEIGHTS, options.weights)
+    weights_file, _ = weights.locate(inception_v3.INCEPTION_V3.weights, options.weights)
     reference, peer_speed = timm_features(options.photos, weights_file, options.images)
     error = np.linalg.norm(exact[:, -2048:] - reference) / np.linalg.norm(reference)
     print(f"Float32 against timm, stored as float16: relative error {error:.1e}")
     print(f"JPEGs to features: flowers {speed:,.0f} images/s, timm {peer_speed:,.0f}")
     verdict("Speed over timm", speed / peer_speed, at_least=2)
-
-
-if __name__ == "__main__":
-    main()

@@ -1,6 +1,5 @@
 """What the benchmarks share: the peers' environment, and timing whole processes."""
 
-import argparse
 import math
 import os
 import platform
@@ -13,9 +12,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from flowers import cache_folder, config
-from flowers.overrides import quote_typed
-from flowers.parallel import usable_cores
+from flowers.config import composing
+from flowers.config.overrides import quote_typed
+from flowers.system import cache_folder
+from flowers.system.parallel import usable_cores
 
 ROOT = Path(__file__).parent.parent
 PEERS = ROOT / "benchmarks" / "peers"
@@ -32,15 +32,9 @@ class Timing:
         return f"{self.seconds:7.2f} s {self.gigabytes:5.2f} GB"
 
 
-def parser(purpose: str | None) -> argparse.ArgumentParser:
-    arguments = argparse.ArgumentParser(description=purpose)
-    arguments.add_argument("photos", type=Path, help="flower_photos, or any folder per class")
-    return arguments
-
-
 def settings_for(photos: Path, *overrides: str):
     typed = quote_typed(f"data.path={photos}")
-    return config.settings_of(config.compose([typed, *overrides]))
+    return composing.settings_of(composing.compose([typed, *overrides]))
 
 
 def machine() -> str:

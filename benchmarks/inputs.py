@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from flowers import records, tables
-from flowers.parallel import ordered_map
+from flowers import records
+from flowers.system import csv_files
+from flowers.system.parallel import ordered_map
 
 PHOTO_COUNT = 3670
 
@@ -67,7 +68,7 @@ def tiny_shards(photos: Path, folder: Path, shards: int) -> Path:
 
 def table_of(folder: Path) -> Path:
     rows = [(path, path.parent.name) for path in sorted(folder.glob("*/*"))]
-    tables.write(folder.with_suffix(".csv"), ("path", "label"), rows)
+    csv_files.write(folder.with_suffix(".csv"), ("path", "label"), rows)
     return folder.with_suffix(".csv")
 
 

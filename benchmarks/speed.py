@@ -3,20 +3,21 @@
 import shutil
 import sys
 import time
+from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 from statistics import median
 
-import inputs
-from bench import Bench, report
-from harness import FLOWERS, Timing, machine, parser, timed, verdict, workspace
-
 import flowers
-from flowers.framework import load_keras
-from flowers.results.formats import FORMATS
+from benchmarks import inputs
+from benchmarks.bench import Bench, report
+from benchmarks.harness import FLOWERS, Timing, machine, timed, verdict, workspace
+from flowers.model.formats import FORMATS
+from flowers.system.framework import load_keras
 
 REPEATS = 3
+HEADLINE_TARGETS = {"openvino": 1.5, "timm": 2, "keras": 2.5}
 EPOCH = "for _ in flowers.dataset(given[0], shuffle=True): pass"
 
 
@@ -25,10 +26,15 @@ def middle(measure: Callable[[], Timing]) -> Timing:
 
 
 def headline(bench: Bench) -> None:
-    own = bench.train(bench.photos)
-    for name, target in (("openvino", 1.5), ("timm", 2), ("keras", 2.5)):
-        ratio = report(f"train 3,670 | {name} recipe", own, bench.recipe(name, bench.photos))
-        verdict(f"Speed over {name}", ratio, at_least=target)
+    """flowers and the peers take turns, and each ratio is the median of those pairs."""
+    ratios = {name: [] for name in bench.peers}
+    for _ in range(REPEATS):
+        own = bench.train(bench.photos)
+        report("train 3,670", own)
+        for name, found in ratios.items():
+            found.append(report(f"train 3,670 | {name}", own, bench.recipe(name, bench.photos)))
+    for name, found in ratios.items():
+        verdict(f"Speed over {name}", median(found), at_least=HEADLINE_TARGETS[name])
     verdict("Peak GB", own.gigabytes, at_most=2)
     predicting = bench.flowers("predict", bench.last_run, bench.photos)
     report("predict 3,670", predicting)
@@ -169,18 +175,16 @@ PARTS = {
 }
 
 
-def main() -> None:
-    arguments = parser(__doc__)
-    arguments.add_argument("--only", nargs="+", default=list(PARTS), choices=PARTS)
-    arguments.add_argument("--no-peers", action="store_true")
-    options = arguments.parse_args()
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--only", nargs="+", default=list(PARTS), choices=PARTS)
+    peers = list(HEADLINE_TARGETS)
+    parser.add_argument("--peers", nargs="*", default=peers, choices=peers, help="or none")
+
+
+def main(options: Namespace) -> None:
     print(machine())
     with workspace() as folder:
-        bench = Bench(options.photos.absolute(), folder, not options.no_peers)
+        bench = Bench(options.photos.absolute(), folder, options.peers)
         for name in options.only:
             print(f"\n{name}", flush=True)
             PARTS[name](bench)
-
-
-if __name__ == "__main__":
-    main()

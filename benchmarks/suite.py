@@ -1,13 +1,16 @@
-"""Accuracy and macro F1 of the default settings on five unlike tasks, in 5 folds."""
+"""Accuracy and macro F1 of the default settings on five unlike tasks, in 5 folds.
 
-import argparse
+Its PHOTOS is the folder that holds the five data sets.
+"""
+
 import tempfile
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 import numpy as np
-from harness import ROOT, verdict
 
 import flowers
+from benchmarks.harness import ROOT, verdict
 
 TASKS = {
     "flowers": ("flower_photos",),
@@ -16,8 +19,9 @@ TASKS = {
     "symptoms": ("coffee_symptoms",),
     "severity": ("coffee_leaves/dataset.csv", "data.label_key=severity"),
 }
-TARGETS = {"inception_v3": (86, 81.5), "dinov2": (90.5, 86.5)}
+TARGETS = {"inception_v3": (86, 81.5), "dinov2": (90.5, 86.5), "mobilenet_v3": (86, 81.5)}
 # What the first release scored. No task may fall by more than half a point.
+# A newer model is held to InceptionV3's.
 FLOORS = {"inception_v3": (92.4, 81.7, 85.8, 93.4, 58.6), "dinov2": (97.3, 92.3, 90.2, 91.6, 52.6)}
 
 
@@ -30,23 +34,24 @@ def scores(data: Path, task: str, model: str, seed: int) -> tuple[float, float]:
     return 100 * found["accuracy"], 100 * found["macro_f1"]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder that holds the five data sets")
+def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--models", nargs="+", default=list(TARGETS), choices=list(TARGETS))
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2], help="of the folds")
-    options = parser.parse_args()
+
+
+def main(options: Namespace) -> None:
     for model in options.models:
         found = np.array(
-            [[scores(options.data, task, model, seed) for seed in options.seeds] for task in TASKS]
+            [
+                [scores(options.photos, task, model, seed) for seed in options.seeds]
+                for task in TASKS
+            ]
         )
         print(f"{model}, accuracy and macro F1 by seed: {found.mean(axis=0).round(2).tolist()}")
-        for task, own, floor in zip(TASKS, found.mean(axis=1), FLOORS[model], strict=True):
+        for task, own, floor in zip(
+            TASKS, found.mean(axis=1), FLOORS.get(model, FLOORS["inception_v3"]), strict=True
+        ):
             verdict(f"{model}, {task} (macro F1 {own[1]:.1f})", own[0], at_least=floor - 0.5)
         means = found.mean(axis=(0, 1))
         for name, mean, target in zip(("accuracy", "macro F1"), means, TARGETS[model], strict=True):
             verdict(f"{model}, mean {name}", mean, at_least=target)
-
-
-if __name__ == "__main__":
-    main()

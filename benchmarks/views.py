@@ -1,19 +1,20 @@
 """What train.views gains with 10 and 50 photos a class, scored on all the other photos."""
 
+from argparse import Namespace
 from dataclasses import replace
 
 import numpy as np
-from harness import parser, settings_for
 
+from benchmarks.harness import settings_for
 from flowers import pipeline
-from flowers.features.extract import with_views
-from flowers.training.bottleneck import Trainer
+from flowers.features.extraction import with_views
+from flowers.training.trainer import Trainer
 
 MOST, VIEWS, DRAWS = 50, 4, 2
 
 
-def main() -> None:
-    photos = parser(__doc__).parse_args().photos
+def main(options: Namespace) -> None:
+    photos = options.photos
     for model in ("inception_v3", "dinov2"):
         settings = settings_for(photos, f"model={model}")
         data = pipeline.prepare(settings)
@@ -27,19 +28,15 @@ def main() -> None:
             viewed = np.tile(drawn.ravel(), VIEWS)
             features = with_views(data.features, viewed, data.engine)
             augmented = replace(data, features=features, viewed=viewed, starts={})
-            others = data.examples(np.setdiff1d(every, drawn))
+            others = data.labelled(np.setdiff1d(every, drawn))
             for each, found in scores.items():
                 for part in np.split(drawn, MOST // each, axis=1):
                     sets = [(one, one.augmented(part.ravel())) for one in (data, augmented)]
                     heads = (trainer.fit(own, start=one.start_for(own)).head for one, own in sets)
-                    found.append([100 * head.score(others).accuracy for head in heads])
+                    found.append([100 * head.score(others).figure for head in heads])
         for each, found in scores.items():
             (without, with_them), gains = np.mean(found, axis=0), np.diff(found)
             print(
                 f"{model}, {each} a class, {len(found)} draws: {without:.1f}% without views, "
                 f"{with_them:.1f}% with {VIEWS}; gains from {gains.min():.1f} to {gains.max():.1f}"
             )
-
-
-if __name__ == "__main__":
-    main()

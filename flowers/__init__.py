@@ -1,14 +1,15 @@
 """Turn labelled images into a trained Keras classifier by transfer learning."""
 
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from flowers.errors import FlowersError
 
 if TYPE_CHECKING:
     from flowers import records
     from flowers.api import dataset, load, train
-    from flowers.results.run import Prediction, Run
+    from flowers.model.classifier import Prediction
+    from flowers.runs.run import Run
 
 __version__ = "0.1.0.dev0"
 __all__ = ["FlowersError", "Prediction", "Run", "dataset", "load", "records", "train"]
@@ -18,12 +19,12 @@ _HOMES = {
     "train": "flowers.api",
     "dataset": "flowers.api",
     "load": "flowers.api",
-    "Run": "flowers.results.run",
-    "Prediction": "flowers.results.run",
+    "Run": "flowers.runs.run",
+    "Prediction": "flowers.model.classifier",
 }
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     if name == "records":
         return importlib.import_module("flowers.records")
     if name not in _HOMES:

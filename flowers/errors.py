@@ -31,6 +31,10 @@ class Diverged(FlowersError):
     """Training gave numbers that aren't finite."""
 
 
+class CantConvert(Exception):
+    """One way of running a model doesn't suit it. The next way is tried."""
+
+
 def changed_in_mid_run(sample: str, reason: object) -> FlowersError:
     return FlowersError(
         f"{sample} could be read when the run began, and now can't ({reason}). "

@@ -7,20 +7,20 @@ import re
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sized
 from pathlib import Path
-from typing import Any
 
-from flowers import console, storage
-from flowers.data import example, files, framing
-from flowers.data import shards as shard_files
-from flowers.data.example import Example
+from flowers.data.sources import files
+from flowers.data.sources.tfrecord import example, framing
+from flowers.data.sources.tfrecord import shards as shard_files
+from flowers.data.sources.tfrecord.example import Example
 from flowers.errors import FlowersError, explained_os_errors
 from flowers.settings import require_at_least_one, require_choice
-from flowers.storage import user_path
+from flowers.system import console, storage
+from flowers.system.storage import user_path
 
 
 def write(
     path: str | os.PathLike[str],
-    examples: Iterable[Mapping[str, Any]],
+    examples: Iterable[Mapping[str, object]],
     shards: int = 1,
     compression: str | None = None,
     overwrite: bool = False,

@@ -2,9 +2,11 @@
 
 import math
 import re
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
+from pathlib import Path
 
 from flowers.errors import FlowersError
+from flowers.system.storage import user_path
 
 DATA_KINDS = ("auto", "directory", "tfrecord", "npy", "csv")
 _MOST_VIEWS = 100
@@ -130,6 +132,7 @@ class TrainSettings(FitSettings):
 
     @property
     def of_head(self) -> FitSettings:
+        """The settings that train the head, with or without fine-tuning."""
         return self.head or self
 
 
@@ -155,15 +158,31 @@ class Settings:
                 "For a steadier score, run once with each of several split.seed."
             )
 
+    def with_paths_in(self, folder: Path) -> "Settings":
+        """With every relative path counted from this folder."""
+
+        def located(path: str | None) -> str | None:
+            return path and str(folder / user_path(path))
+
+        return replace(
+            self,
+            data=replace(self.data, path=located(self.data.path), labels=located(self.data.labels)),
+            split=replace(self.split, reuse=located(self.split.reuse)),
+            model=replace(self.model, weights=located(self.model.weights)),
+        )
+
     def flat(self) -> dict[str, object]:
-        """By name as on the command line. All runs have the same names."""
-        values = asdict(self)
-        del values["train"]["head"]
-        values["train.head"] = {
-            one.name: getattr(self.train.of_head, one.name) for one in fields(FitSettings)
+        """Every value, by its name on the command line. All runs have the same names."""
+        groups = asdict(self)
+        del groups["train"]["head"]
+        groups["train.head"] = {
+            setting.name: getattr(self.train.of_head, setting.name)
+            for setting in fields(FitSettings)
         }
-        return {
-            f"{group}.{key}".rstrip("."): value
-            for group, inner in values.items()
-            for key, value in (inner if isinstance(inner, dict) else {"": inner}).items()
-        }
+        flat: dict[str, object] = {}
+        for name, value in groups.items():
+            if isinstance(value, dict):
+                flat.update({f"{name}.{key}": inner for key, inner in value.items()})
+            else:
+                flat[name] = value
+        return flat

@@ -10,13 +10,12 @@ from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from flowers.audit.judge import Judge, Match
 from flowers.audit.neighbours import Cell, make_cells, nearest
-from flowers.audit.sketch import keep_the_particular, normalise, sketch
-from flowers.data.grouping import components
-from flowers.parallel import batched, ordered_map
+from flowers.audit.sketch import normalise, shrink_common_directions, sketch
+from flowers.data.graphs import components
+from flowers.system.parallel import batched, one_blas_thread, ordered_map
 
 Pair = tuple[int, int]
 Links = dict[Pair, Match]
@@ -31,14 +30,17 @@ _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
 def find_copies(matrix: np.ndarray, thumbnails: np.ndarray, rows: np.ndarray) -> Links:
-    """Among these rows of the features and thumbnails, no two of which are identical."""
+    """Link the copies among these rows, no two of which are identical.
+
+    `matrix` is float16 (images, width), and `thumbnails` is uint8 (images, side, side, 3).
+    """
     if len(rows) < 2:
         return {}
     greys = grey_thumbnails(thumbnails, rows)
     features, outlines = sketch(matrix, rows, _SKETCH_WIDTH), _outlines(greys)
     by_outline = _Search(outlines, make_cells(outlines), _LEAST_THUMBNAIL_COSINE)
     by_features = _Search(features, make_cells(features), _LEAST_FEATURE_COSINE)
-    keep_the_particular(features)
+    shrink_common_directions(features)
     judge, families = Judge(greys), np.arange(len(rows))
     links: Links = {}
     # An image's nearest neighbours may all be in its own part of a large family, so search again.
@@ -104,7 +106,7 @@ def _judged(judge: Judge, pairs: list[Pair], features: np.ndarray) -> Links:
         one, other = features[np.transpose(block)]
         return judge.matches(np.array(block), (one * other).sum(axis=1)).tolist()
 
-    with threadpool_limits(1, "blas"):
+    with one_blas_thread:
         matches = chain.from_iterable(ordered_map(of_block, batched(pairs, _BLOCK)))
         return dict(zip(pairs, map(Match, matches), strict=True))
 

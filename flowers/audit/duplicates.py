@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flowers import console
 from flowers.audit.copies import Links, Pair, at_least, find_copies
 from flowers.audit.judge import Match
 from flowers.audit.scenes import without_scenes
-from flowers.data.grouping import components
+from flowers.data.graphs import components
 from flowers.data.samples import SPLITS, TEST, TRAIN, VALIDATION
 from flowers.data.selection import Selection
+from flowers.system import console
 
 IDENTICAL, CONFLICT, NEAR = "identical", "conflicting labels", "near-duplicate"
 
@@ -49,7 +49,10 @@ class Duplicates:
 
 
 def find_duplicates(selection: Selection, matrix: np.ndarray, thumbnails: np.ndarray) -> Duplicates:
-    """No held-out label has a say in which images are copies, or in which are scored."""
+    """From float16 features of (images, width), and uint8 thumbnails of (images, side, side, 3).
+
+    No held-out label has a say in which images are copies, or in which are scored.
+    """
     pairs, twins = _identical(selection)
     distinct = np.array([rows[0] for rows in twins])
     trained = np.intersect1d(distinct, selection.rows(TRAIN))
@@ -78,7 +81,8 @@ def find_duplicates(selection: Selection, matrix: np.ndarray, thumbnails: np.nda
         for row, other in copied.items()
         if entries[row].identity != entries[other].identity
     ]
-    families, family_of = _families(selection, likely if is_full else sure), np.arange(len(entries))
+    families = _families(selection, likely if is_full else sure)
+    family_of = np.arange(len(entries))
     for family in families:
         family_of[family] = family[0]
     duplicates = Duplicates(pairs, families, family_of, frozenset(leaked))
@@ -116,7 +120,7 @@ def _identical(selection: Selection) -> tuple[list[Duplicate], list[list[int]]]:
 
 
 def _families(selection: Selection, links: Iterable[Pair]) -> list[list[int]]:
-    """Each begins with a training image, if it has one."""
+    """The sets of linked rows. Each begins with a training image, if it has one."""
 
     def order(row: int) -> tuple[int, str]:
         return SPLITS.index(str(selection.splits[row])), selection.entries[row].content_hash

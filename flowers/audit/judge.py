@@ -9,7 +9,7 @@ from enum import IntEnum
 import numpy as np
 
 from flowers.audit import alignment
-from flowers.audit.sketch import spread
+from flowers.audit.sketch import evenly_spaced
 
 _REFERENCE_PICTURES, _LOOKALIKE_SHARE = 256, 0.2
 _RESAMPLING_NOISE, _RESAMPLING_LEVELS = 0.004, 4
@@ -33,7 +33,7 @@ class Judge:
 
     def __init__(self, greys: np.ndarray) -> None:
         self._greys = greys
-        references = spread(greys, _REFERENCE_PICTURES).astype(np.float32)
+        references = evenly_spaced(greys, _REFERENCE_PICTURES).astype(np.float32)
         self._references = alignment.edges(references)
         self._typical = float(np.median(self._usual_mismatch(references)))
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flowers.audit.sketch import spread
+from flowers.audit.sketch import evenly_spaced
 
 _MOST_COMPARED_WHOLE = 4096
 _CELL_SIZE, _CELLS_SEARCHED = 400, 4
@@ -24,7 +24,7 @@ def make_cells(points: np.ndarray) -> list[Cell]:
     everyone = np.arange(len(points))
     if len(points) <= _MOST_COMPARED_WHOLE:
         return [Cell(everyone, everyone)]
-    centres = spread(points, len(points) // _CELL_SIZE)
+    centres = evenly_spaced(points, len(points) // _CELL_SIZE)
     closest = np.concatenate(
         [_highest(points[block] @ centres.T, _CELLS_SEARCHED)[0] for block in _blocks(everyone)]
     )

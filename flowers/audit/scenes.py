@@ -10,7 +10,7 @@ import numpy as np
 
 from flowers.audit.copies import Links, Pair, at_least
 from flowers.audit.judge import Match
-from flowers.data.grouping import components
+from flowers.data.graphs import components
 
 _FEWEST_IN_A_SCENE = 8
 _MOST_OF_A_CLASS = 0.7

@@ -13,6 +13,7 @@ import numpy as np
 from flowers.audit.sketch import sketch
 from flowers.data.samples import SPLITS
 from flowers.data.selection import Selection
+from flowers.training.tasks import Task
 
 _SKETCH_WIDTH = 1280
 _SHARD_SIZES = (2000, 4000)
@@ -29,7 +30,7 @@ class Suspect:
     """How far the suggested class leads the label. Around 1 is as sure as it gets."""
 
 
-def find_suspects(selection: Selection, matrix: np.ndarray) -> list[Suspect]:
+def find_suspects(task: Task, selection: Selection, matrix: np.ndarray) -> list[Suspect]:
     """Every image that the others would label differently, most suspect first."""
     twins: dict[str, list[int]] = {}
     for row in selection.rows(*SPLITS).tolist():
@@ -42,13 +43,15 @@ def find_suspects(selection: Selection, matrix: np.ndarray) -> list[Suspect]:
     suspects = [
         Suspect(twin, suspect.suggested, suspect.score)
         for first in range(shards)
-        for suspect in _judge(matrix, dealt[first::shards], selection.labels)
+        for suspect in _judge(task, matrix, dealt[first::shards], selection.labels)
         for twin in twins[selection.entries[suspect.row].identity]
     ]
     return sorted(suspects, key=lambda suspect: -suspect.score)
 
 
-def _judge(matrix: np.ndarray, rows: np.ndarray, all_labels: np.ndarray) -> Iterator[Suspect]:
+def _judge(
+    task: Task, matrix: np.ndarray, rows: np.ndarray, all_labels: np.ndarray
+) -> Iterator[Suspect]:
     classes, labels, counts = np.unique(all_labels[rows], return_inverse=True, return_counts=True)
     points = sketch(matrix, rows, _SKETCH_WIDTH)
     kernel = 2 * np.exp(points @ points.T - 1)
@@ -58,9 +61,9 @@ def _judge(matrix: np.ndarray, rows: np.ndarray, all_labels: np.ndarray) -> Iter
     diagonal = np.einsum("ij,ij->j", root, root)
 
     def left_out(given: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        targets = np.eye(len(classes), dtype=np.float32)[given] - 1 / len(classes)
+        targets = task.targets(given, len(classes)) - 1 / len(classes)
         scores = targets - root.T @ (root @ targets) / diagonal[:, None]
-        return scores.argmax(axis=1), scores.max(axis=1) - scores[np.arange(len(rows)), labels]
+        return task.decide(scores), task.disagreement(scores, labels)
 
     # Ask again with the clearest mistakes mended, so that they don't cast doubt on neighbours.
     suggested, margins = left_out(labels)

@@ -1,65 +1,40 @@
-"""Pretrained networks. Each has a module here, and a YAML file of the same name in conf/model/.
-
-A module has:
-
-    SIZE, TUNING_SIZE   the side of an image, and of the smaller crops that fine-tuning trains on
-    WIDTHS              the number of features, by `model.features`. The final pool's come last
-    BLOCK_INPUTS        for each block from the bottom up, the name of the layer that feeds it
-    WEIGHTS             where its weights are
-    build(tensors, features, size)   a Keras model from RGB 0-255 to one vector of features
-"""
-
-import importlib
-from collections.abc import Callable
-from dataclasses import dataclass
-from importlib.util import find_spec
-from typing import Any
+"""Pretrained networks. Each has a name here, and a YAML file of that name in conf/model/."""
 
 from flowers.backbones import weights
+from flowers.backbones.architecture import ALL_BLOCKS, Architecture, Backbone, Identity
+from flowers.backbones.dinov2 import DINOV2_SMALL
+from flowers.backbones.inception_v3 import INCEPTION_V3
 from flowers.errors import FlowersError
 from flowers.settings import ModelSettings
 
-
-@dataclass(frozen=True)
-class Identity:
-    """All that decides a backbone's output. A run stores it, and cache keys include it."""
-
-    name: str
-    features: str
-    weights_sha256: str
-    size: int
-    width: int
+ARCHITECTURES = {
+    "inception_v3": INCEPTION_V3,
+    "dinov2": DINOV2_SMALL,
+}
 
 
-@dataclass(frozen=True)
-class Backbone:
-    identity: Identity
-    build: Callable[[], Any]
-    """Makes a new float32 Keras model. That is slow, and a warm engine doesn't need it."""
-
-
-def network_module(name: str) -> Any:
-    path = f"{__name__}.{name}"
-    module = importlib.import_module(path) if name.isidentifier() and find_spec(path) else None
-    if not hasattr(module, "WEIGHTS"):
+def find_architecture(name: str) -> Architecture:
+    if name not in ARCHITECTURES:
         raise FlowersError(f"There is no model {name}. `flowers train --help` lists them.")
-    return module
+    return ARCHITECTURES[name]
 
 
 def open_backbone(settings: ModelSettings, size: int | None = None) -> Backbone:
     """Fetch and verify the weights, without building anything yet."""
-    module = network_module(settings.name)
-    path, sha256 = weights.locate(module.WEIGHTS, settings.weights)
+    architecture = find_architecture(settings.name)
+    path, sha256 = weights.locate(architecture.weights, settings.weights)
     # With "auto", the head chooses among the features of all blocks.
-    features = "all_blocks" if settings.features == "auto" else settings.features
-    size, width = size or module.SIZE, module.WIDTHS[features]
+    features = ALL_BLOCKS if settings.features == "auto" else settings.features
+    side, width = size or architecture.size, architecture.width(features)
     return Backbone(
-        Identity(settings.name, features, sha256, size, width),
-        lambda: module.build(weights.Tensors(path), features, size),
+        Identity(settings.name, features, sha256, side, width, architecture.version),
+        lambda: architecture.build(weights.Tensors(path), features, side),
+        architecture.is_translated,
     )
 
 
 def final_width_to_choose(settings: ModelSettings) -> int | None:
     """The number of features in the final pool, if the head is to choose among the features."""
-    is_auto = settings.features == "auto"
-    return network_module(settings.name).WIDTHS["final_pool"] if is_auto else None
+    if settings.features != "auto":
+        return None
+    return find_architecture(settings.name).final_pool_width

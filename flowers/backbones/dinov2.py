@@ -4,36 +4,28 @@ It is made only of Keras's own layers, so that a saved model opens without flowe
 colour normalisation, class token, positions and layer scales are folded into neighbouring weights.
 """
 
-from typing import Any
-
 import numpy as np
 
-from flowers.backbones.layers import CHANNELS_LAST, Tensor, apply
+from flowers.backbones.architecture import ALL_BLOCKS, Architecture
+from flowers.backbones.layers import CHANNELS_LAST, IMAGENET_DEVIATION, IMAGENET_MEAN, apply
 from flowers.backbones.weights import HubWeights, Tensors
-from flowers.framework import load_keras
+from flowers.system.framework import load_keras
+from flowers.system.keras_types import Model, Tensor
 
-_DEPTH, _WIDTH, _HEADS, _PATCH, _STORED_GRID = 12, 384, 6, 14, 37
-_MEAN, _DEVIATION = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
-_NO_DRAW = {"kernel_initializer": "zeros"}
-
-SIZE, TUNING_SIZE = 224, 168
-WIDTHS = {"all_blocks": _DEPTH * 2 * _WIDTH, "final_pool": 2 * _WIDTH}
-BLOCK_INPUTS = ("embedding", *(f"block{index}" for index in range(_DEPTH - 1)))
-WEIGHTS = HubWeights(
-    "facebook/dinov2-small",
-    revision="ed25f3a31f01632728cabb09d1542f84ab7b0056",
-    sha256="ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
-    size=88_249_960,
-)
+_DEPTH, _WIDTH, _HEADS = 12, 384, 6
+_PATCH = 14
+_STORED_GRID = 37
+"""The weights hold a position for each of this many patches across and down."""
+_ZEROS = {"kernel_initializer": "zeros"}  # Drawing random weights would only waste time.
 
 
-def build(tensors: Tensors, features: str, size: int) -> Any:
+def build(tensors: Tensors, features: str, size: int) -> Model:
     keras = load_keras()
     images = keras.Input((size, size, 3), name="images")
     x, pools = _embed(tensors, images), []
     for index in range(_DEPTH):
         x = _block(tensors, x, f"encoder.layer.{index}", f"block{index}")
-        if features == "all_blocks" or index == _DEPTH - 1:
+        if features == ALL_BLOCKS or index == _DEPTH - 1:
             pools += _pools(tensors, x, f"block{index}")
     return keras.Model(images, keras.layers.Concatenate(name="pools")(pools), name="backbone")
 
@@ -49,8 +41,10 @@ def _embed(tensors: Tensors, images: Tensor) -> Tensor:
 
     name = "embeddings.patch_embeddings.projection"
     kernel = tensors.take(f"{name}.weight", _WIDTH, 3, _PATCH, _PATCH).transpose(2, 3, 1, 0)
-    kernel = kernel / _DEVIATION[:, None]
-    bias = tensors.take(f"{name}.bias", _WIDTH) + np.einsum("yxcw,c->w", kernel, 0.5 - _MEAN)
+    kernel = kernel / IMAGENET_DEVIATION[:, None]
+    bias = tensors.take(f"{name}.bias", _WIDTH) + np.einsum(
+        "yxcw,c->w", kernel, 0.5 - IMAGENET_MEAN
+    )
     (positions,) = tensors.take("embeddings.position_embeddings", 1, 1 + _STORED_GRID**2, _WIDTH)
     (token,) = tensors.take("embeddings.cls_token", 1, 1, _WIDTH)
     resize, stored = _bicubic(_STORED_GRID, grid), positions[1:].reshape(_STORED_GRID, -1, _WIDTH)
@@ -58,7 +52,7 @@ def _embed(tensors: Tensors, images: Tensor) -> Tensor:
     biases = np.concatenate([positions[:1] + token, of_patches.reshape(-1, _WIDTH) + bias])
     # Never trained, since its bias holds for one size of image.
     layer = layers.EinsumDense(
-        "btp,pw->btw", biases.shape, bias_axes="tw", trainable=False, name="embedding", **_NO_DRAW
+        "btp,pw->btw", biases.shape, bias_axes="tw", trainable=False, name="embedding", **_ZEROS
     )
     return apply(layer, x, weights=[kernel.reshape(-1, _WIDTH) / 2, biases])
 
@@ -77,6 +71,7 @@ def _block(tensors: Tensors, x: Tensor, stored: str, name: str) -> Tensor:
     layers, by_head = load_keras().layers, (_HEADS, _WIDTH // _HEADS)
 
     def linear(part: str, inputs: int, outputs: int, scale: str = "") -> list[np.ndarray]:
+        """A kernel and a bias, with the layer scale that follows them folded in."""
         factor = tensors.take(f"{stored}.{scale}.lambda1", outputs) if scale else 1
         kernel = tensors.take(f"{stored}.{part}.weight", outputs, inputs).T
         return [kernel * factor, tensors.take(f"{stored}.{part}.bias", outputs) * factor]
@@ -87,13 +82,13 @@ def _block(tensors: Tensors, x: Tensor, stored: str, name: str) -> Tensor:
         for weight in linear(f"attention.attention.{part}", _WIDTH, _WIDTH)
     ]
     kernel, bias = linear("attention.output.dense", _WIDTH, _WIDTH, "layer_scale1")
-    attention = layers.MultiHeadAttention(*by_head, name=f"{name}_attention", **_NO_DRAW)
+    attention = layers.MultiHeadAttention(*by_head, name=f"{name}_attention", **_ZEROS)
     y = _normalise(tensors, x, f"{stored}.norm1", f"{name}_norm1")
     y = apply(attention, y, y, weights=[*weights, kernel.reshape(*by_head, _WIDTH), bias])
     x = layers.Add(name=f"{name}_attended")([x, y])
 
-    widen = layers.Dense(4 * _WIDTH, "gelu", name=f"{name}_widen", **_NO_DRAW)
-    narrow = layers.Dense(_WIDTH, name=f"{name}_narrow", **_NO_DRAW)
+    widen = layers.Dense(4 * _WIDTH, "gelu", name=f"{name}_widen", **_ZEROS)
+    narrow = layers.Dense(_WIDTH, name=f"{name}_narrow", **_ZEROS)
     y = _normalise(tensors, x, f"{stored}.norm2", f"{name}_norm2")
     y = apply(widen, y, weights=linear("mlp.fc1", _WIDTH, 4 * _WIDTH))
     y = apply(narrow, y, weights=linear("mlp.fc2", 4 * _WIDTH, _WIDTH, "layer_scale2"))
@@ -110,9 +105,28 @@ def _pools(tensors: Tensors, x: Tensor, name: str) -> list[Tensor]:
     """The class token, and the mean of the patches' tokens."""
     layers = load_keras().layers
     x = _normalise(tensors, x, "layernorm", f"{name}_norm")
-    return [
-        layers.GlobalAveragePooling1D(name=f"{name}_{part}_pool", **CHANNELS_LAST)(
-            layers.Cropping1D(cropping, name=f"{name}_{part}")(x)
-        )
-        for part, cropping in (("class", (0, x.shape[1] - 1)), ("patches", (1, 0)))
-    ]
+    patches = x.shape[1] - 1
+    pools = []
+    for part, cropping in (("class", (0, patches)), ("patches", (1, 0))):
+        tokens = layers.Cropping1D(cropping, name=f"{name}_{part}")(x)
+        pool = layers.GlobalAveragePooling1D(name=f"{name}_{part}_pool", **CHANNELS_LAST)
+        pools.append(pool(tokens))
+    return pools
+
+
+DINOV2_SMALL = Architecture(
+    version=1,
+    weights=HubWeights(
+        "facebook/dinov2-small",
+        revision="ed25f3a31f01632728cabb09d1542f84ab7b0056",
+        sha256="ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
+        size=88_249_960,
+    ),
+    build=build,
+    size=224,
+    tuning_size=168,
+    all_blocks_width=_DEPTH * 2 * _WIDTH,
+    final_pool_width=2 * _WIDTH,
+    block_inputs=("embedding", *(f"block{index}" for index in range(_DEPTH - 1))),
+    is_translated=True,
+)

@@ -1,30 +1,18 @@
 """InceptionV3 (Szegedy et al., 2015), with batch norms folded into the convolutions."""
 
-from typing import Any
-
 import numpy as np
 
-from flowers.backbones.layers import CHANNELS_LAST, Tensor, apply
+from flowers.backbones.architecture import FINAL_POOL, Architecture
+from flowers.backbones.layers import CHANNELS_LAST, apply, folded_batch_norm
 from flowers.backbones.weights import HubWeights, Tensors
-from flowers.framework import load_keras
+from flowers.system.framework import load_keras
+from flowers.system.keras_types import Model, Tensor
 
-SIZE, TUNING_SIZE = 299, 171
-WIDTHS = {"all_blocks": 10_048, "final_pool": 2_048}
-BLOCK_INPUTS = (
-    *("images", "Pool2", "Mixed_5b", "Mixed_5c", "Mixed_5d", "Mixed_6a"),
-    *("Mixed_6b", "Mixed_6c", "Mixed_6d", "Mixed_6e", "Mixed_7a", "Mixed_7b"),
-)
-WEIGHTS = HubWeights(
-    "timm/inception_v3.tv_in1k",
-    revision="393d84cc85c467d8fbc0dc81a65c04e87a32572c",
-    sha256="9c452c63a67fd03a38a78c401ba12d4be0e926df63c93403de3a29f6df20fefb",
-    size=95_533_832,
-)
 _BATCH_NORM_EPSILON = 1e-3
 _ROW_3, _COLUMN_3, _ROW_7, _COLUMN_7 = (1, 3), (3, 1), (1, 7), (7, 1)
 
 
-def build(tensors: Tensors, features: str, size: int) -> Any:
+def build(tensors: Tensors, features: str, size: int) -> Model:
     keras = load_keras()
     images = keras.Input((size, size, 3), name="images")
     x = keras.layers.Rescaling(1 / 127.5, offset=-1, name="scaling")(images)
@@ -46,7 +34,7 @@ def build(tensors: Tensors, features: str, size: int) -> Any:
         branches = wiring(_Block(tensors, f"{name}."), x, *widths)
         x = keras.layers.Concatenate(name=name)(branches)
         pools.append(keras.layers.GlobalAveragePooling2D(name=f"{name}_pool", **CHANNELS_LAST)(x))
-    if features == "final_pool":
+    if features == FINAL_POOL:
         return keras.Model(images, pools[-1], name="backbone")
     return keras.Model(images, keras.layers.Concatenate(name="pools")(pools), name="backbone")
 
@@ -105,12 +93,7 @@ class _Block:
     ) -> list[np.ndarray]:
         name = self._stored + name
         kernel = self._tensors.take(f"{name}.conv.weight", filters, inputs, *size)
-        gamma, beta, mean, variance = (
-            self._tensors.take(f"{name}.bn.{part}", filters)
-            for part in ("weight", "bias", "running_mean", "running_var")
-        )
-        scale = gamma / np.sqrt(variance + _BATCH_NORM_EPSILON)
-        return [kernel.transpose(2, 3, 1, 0) * scale, beta - mean * scale]
+        return folded_batch_norm(self._tensors, f"{name}.bn", kernel, _BATCH_NORM_EPSILON)
 
 
 def _stem(block: _Block, x: Tensor) -> Tensor:
@@ -173,3 +156,24 @@ def _block_8(block: _Block, x: Tensor) -> list[Tensor]:
         block.conv(deep, "branch3x3dbl_3b", 384, _COLUMN_3),
         block.pooled(x, 192),
     ]
+
+
+INCEPTION_V3 = Architecture(
+    version=1,
+    weights=HubWeights(
+        "timm/inception_v3.tv_in1k",
+        revision="393d84cc85c467d8fbc0dc81a65c04e87a32572c",
+        sha256="9c452c63a67fd03a38a78c401ba12d4be0e926df63c93403de3a29f6df20fefb",
+        size=95_533_832,
+    ),
+    build=build,
+    size=299,
+    tuning_size=171,
+    all_blocks_width=10_048,
+    final_pool_width=2_048,
+    block_inputs=(
+        *("images", "Pool2", "Mixed_5b", "Mixed_5c", "Mixed_5d", "Mixed_6a"),
+        *("Mixed_6b", "Mixed_6c", "Mixed_6d", "Mixed_6e", "Mixed_7a", "Mixed_7b"),
+    ),
+    is_translated=True,
+)

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
-from flowers import cache_folder, storage
-from flowers.download import Download
 from flowers.errors import FlowersError
-from flowers.storage import user_path
+from flowers.system import cache_folder, storage
+from flowers.system.download import Download
+from flowers.system.storage import user_path
 
 _FILE = "model.safetensors"
 

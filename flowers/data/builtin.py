@@ -4,11 +4,14 @@ import shutil
 from functools import partial
 from pathlib import Path
 
-from flowers import cache_folder, console, tables
-from flowers.data import archive, convert, drawing, writers
-from flowers.data.sources import open_source
-from flowers.download import Download
+from flowers.data.convert import writers
+from flowers.data.images import drawing
+from flowers.data.quick_selection import select_quickly
+from flowers.data.sources import archive
+from flowers.data.sources.opening import open_source
 from flowers.settings import USUAL_SPLIT, DataSettings
+from flowers.system import cache_folder, console, csv_files
+from flowers.system.download import Download
 
 _PHOTOS_URL = (
     "https://storage.googleapis.com/download.tensorflow.org/example_images/flower_photos.tgz"
@@ -55,11 +58,11 @@ def _write_as(kind: str, dataset: str, images: Path, folder: Path) -> None:
     console.say(f"Writing {dataset} as {kind} into the cache, once.")
     source = open_source(str(images), DataSettings("directory"))
     if kind == "npy":
-        writers.bundle(convert.prepare(source, USUAL_SPLIT), folder / f"{dataset}.npy")
+        writers.bundle(select_quickly(source, USUAL_SPLIT), folder / f"{dataset}.npy")
     elif kind == "tfrecord":
         # The shards name no split, so `split.*` divides them just as it does the directory.
         writers.shards(source.samples, source.classes, folder / f"{dataset}.tfrecords")
     else:
         shutil.copytree(images, folder, dirs_exist_ok=True)
         rows = [(sample.name, sample.label) for sample in source.samples]
-        tables.write(folder / f"{dataset}.csv", ("path", "label"), rows)
+        csv_files.write(folder / f"{dataset}.csv", ("path", "label"), rows)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from flowers.data.selection import Selection
-from flowers.data.split import line_up
+from flowers.data.units import line_up
 from flowers.settings import SplitSettings
 
 

@@ -4,26 +4,27 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from flowers import console
-from flowers.data import arrays, decode, files, pixels
-from flowers.data.pixels import KeptRange, TrainedPixels
+from flowers.data.images import decode, pixels
+from flowers.data.images.pixels import KeptRange, TrainedPixels
 from flowers.data.samples import Sample
-from flowers.data.sources import open_source
+from flowers.data.sources import files
+from flowers.data.sources.arrays import reader as arrays
+from flowers.data.sources.opening import open_source
 from flowers.errors import FlowersError, UnreadableImage
 from flowers.settings import DataSettings
-from flowers.storage import user_path
+from flowers.system import console
+from flowers.system.storage import user_path
 
 _LIKE_COLOURS, _UNRELATED = 0.45, 0.3
 """How well the edges of two planes correlate in one colour photo, and between two pictures."""
 
 
-def gather(given: Any, settings: DataSettings, trained: TrainedPixels) -> list[Sample]:
-    """Among several inputs, one that can't be opened becomes an unreadable sample."""
+def gather(given: object, settings: DataSettings, trained: TrainedPixels) -> list[Sample]:
+    """The samples of all inputs. Among several, one that can't be opened is an unreadable one."""
     kept = trained.value_range
     items = _items(given, trained)
     if isinstance(items, np.ndarray) or (items and all(map(_is_array, items))):
@@ -43,10 +44,10 @@ def gather(given: Any, settings: DataSettings, trained: TrainedPixels) -> list[S
     return samples
 
 
-def _items(given: Any, trained: TrainedPixels) -> list[Any] | np.ndarray:
+def _items(given: object, trained: TrainedPixels) -> list[object] | np.ndarray:
     """One element for each input. A pandas Series or a tensor counts as an array."""
     if _is_array(given):
-        array = np.atleast_1d(given)
+        array = np.atleast_1d(np.asarray(given))
         if array.dtype.kind not in "OSU":
             return [array] if _is_one_image(array, trained) else array
         if array.size != len(array):
@@ -54,8 +55,9 @@ def _items(given: Any, trained: TrainedPixels) -> list[Any] | np.ndarray:
                 f"Can't predict from a table of shape {array.shape}. Give its column of paths."
             )
         return array.ravel().tolist()
-    is_many = isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping)
-    return list(given) if is_many else [given]
+    if isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping):
+        return list(given)
+    return [given]
 
 
 def _is_array(item: object) -> bool:
@@ -89,7 +91,7 @@ def _likeness_of_planes(array: np.ndarray) -> float:
 
 
 def _from_arrays(
-    images: list[Any] | np.ndarray, settings: DataSettings, kept: KeptRange | None
+    images: list[object] | np.ndarray, settings: DataSettings, kept: KeptRange | None
 ) -> list[Sample]:
     source = arrays.from_memory({"images": images}, settings, kept)
     # A model is called again and again, so it speaks only of a range that surprises.
@@ -107,7 +109,8 @@ def _from_path(
     source = open_source(text, settings, kept)
     source.announce()
     is_glob = not path.exists()
-    if source.kind != "directory" or not (is_glob or (path.is_dir() and not is_alone)):
+    names_need_folder = is_glob or (path.is_dir() and not is_alone)
+    if source.kind != "directory" or not names_need_folder:
         return source.samples
     root = files.fixed_part(path)[0] if is_glob else path
     return [replace(one, name=(root / one.name).as_posix()) for one in source.samples]

@@ -1,16 +1,16 @@
 """What a source holds, as plain values for `flowers inspect`."""
 
 from collections import Counter
-from typing import Any
 
-from flowers.data import decode
+from flowers.data.images import decode
 from flowers.data.samples import SPLITS, Content, Source, hash_samples, without_labels
 from flowers.data.split import divide
 from flowers.settings import SplitSettings
+from flowers.system.storage import JsonObject
 
 
-def summarise(source: Source, settings: SplitSettings) -> dict[str, Any]:
-    headers: list[tuple[str, int, int]] = []
+def summarise(source: Source, settings: SplitSettings) -> JsonObject:
+    headers: list[decode.Header] = []
 
     def measure(content: Content, _: str) -> None:
         headers.append(decode.check(content))
@@ -29,7 +29,8 @@ def summarise(source: Source, settings: SplitSettings) -> dict[str, Any]:
         (len(entries) - len(labelled), "without a label"),
         (len(entries) - len({entry.content_hash for entry in entries}), "identical to another"),
     ):
-        problems += [f"Images {what}: {number:,}"] * bool(number)
+        if number:
+            problems.append(f"Images {what}: {number:,}")
     return {
         "kind": source.kind,
         "images": len(entries),
@@ -38,7 +39,7 @@ def summarise(source: Source, settings: SplitSettings) -> dict[str, Any]:
         "splits_by_class": {
             name: {split: counts[split] for split in SPLITS} for name, counts in by_class.items()
         },
-        "formats": dict(Counter(kind for kind, _, _ in headers).most_common()),
+        "formats": dict(Counter(header.format for header in headers).most_common()),
         "sizes": _sizes(headers),
         "notes": [*source.notes, *division.notes],
         "problems": problems,
@@ -49,7 +50,7 @@ def summarise(source: Source, settings: SplitSettings) -> dict[str, Any]:
     }
 
 
-def _sizes(headers: list[tuple[str, int, int]]) -> dict[str, dict[str, int]]:
+def _sizes(headers: list[decode.Header]) -> dict[str, dict[str, int]]:
     sizes = sorted((height * width, width, height) for _, height, width in headers)
     places = {"smallest": 0, "median": len(sizes) // 2, "largest": -1} if sizes else {}
     return {name: {"width": sizes[at][1], "height": sizes[at][2]} for name, at in places.items()}

@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterable, Mapping
 from itertools import product
 from pathlib import Path
 
-from flowers import console, tables
 from flowers.errors import FlowersError
-from flowers.storage import user_path
+from flowers.system import console, csv_files
+from flowers.system.storage import user_path
 
 UNLABELLED = -1
 _FILE_NAMES = ("labels.txt", "label.labels.txt", "classes.txt", "class_names.txt")
@@ -32,7 +32,8 @@ def find_file(explicit: str | None, folder: Path, stem: str = "") -> Path | None
             raise FlowersError(f"There is no labels file {explicit}. Check the path.")
         return path
     own = [f"{stem}.labels.txt", f"{stem}_labels.txt"] if stem else []
-    return next((folder / name for name in (*own, *_FILE_NAMES) if (folder / name).is_file()), None)
+    candidates = (folder / name for name in (*own, *_FILE_NAMES))
+    return next(filter(Path.is_file, candidates), None)
 
 
 def name_ids(ids: Collection[int], file: Path | None) -> dict[int, str]:
@@ -41,10 +42,10 @@ def name_ids(ids: Collection[int], file: Path | None) -> dict[int, str]:
     if file is None or not used:
         return {number: str(number) for number in used}
     lines = [
-        line for line in map(str.strip, tables.read_text(file).split("\n")) if line.strip(",;")
+        line for line in map(str.strip, csv_files.read_text(file).split("\n")) if line.strip(",;")
     ]
     names = _numbered(lines, file) or number_names(_plain(lines, used), used, str(file))
-    return select(names, used, str(file))
+    return names_in_use(names, used, str(file))
 
 
 def number_names(names: list[str], used: list[int], origin: str) -> dict[int, str]:
@@ -59,11 +60,11 @@ def number_names(names: list[str], used: list[int], origin: str) -> dict[int, st
     )
 
 
-def select(names: Mapping[int, str], used: list[int], origin: str) -> dict[int, str]:
+def names_in_use(names: Mapping[int, str], used: list[int], origin: str) -> dict[int, str]:
     """The names of the ids in use, each of which must have its own."""
     if unnamed := [number for number in used if number not in names]:
         raise FlowersError(
-            f"{origin} has no name for the ids {console.some(unnamed)}. "
+            f"{origin} has no name for the ids {console.first_few(unnamed)}. "
             "Give data.labels a file with a line such as 0:daisy for every id."
         )
     names = {number: names[number] for number in used}
@@ -78,7 +79,7 @@ def select(names: Mapping[int, str], used: list[int], origin: str) -> dict[int, 
 
 
 def write(path: Path, names: Iterable[str]) -> None:
-    """With ids, so that no name can be taken for one."""
+    """Write a labels file. It has ids, so that no name can be taken for one."""
     lines = (f"{number}:{_quoted(name)}\n" for number, name in enumerate(names))
     path.write_text("".join(lines), encoding="utf-8")
 
@@ -93,7 +94,8 @@ def _numbered(lines: list[str], file: Path) -> dict[int, str]:
         if not pairs or len(pairs) < min(len(lines), 2):
             continue
         # `10 cents` is a name. Numbers before a space are ids only where they count the lines.
-        if pattern is _ID_AND_SPACE and sorted(ids) != [*range(min(ids), min(ids) + len(lines))]:
+        counts_the_lines = sorted(ids) == list(range(min(ids), min(ids) + len(lines)))
+        if pattern is _ID_AND_SPACE and not counts_the_lines:
             continue
         start = next(index for index, match in enumerate(matches) if match)
         if None in matches[start:]:
@@ -109,10 +111,8 @@ def _id_and_name_columns(lines: list[str]) -> list[str]:
     """A table whose header shows which columns those are, as `0:daisy` lines."""
     for start, delimiter in product(range(min(len(lines), 4)), ",;\t"):
         header, *rows = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
-        ids, names = (
-            [index for index, cell in enumerate(header) if heading.fullmatch(cell.strip())]
-            for heading in (_ID_HEADING, _HEADING)
-        )
+        ids = [index for index, cell in enumerate(header) if _ID_HEADING.fullmatch(cell.strip())]
+        names = [index for index, cell in enumerate(header) if _HEADING.fullmatch(cell.strip())]
         if ids and names:
             padded = (row + [""] * len(header) for row in rows)
             return [f"{row[ids[0]].strip()}:{_quoted(row[names[-1]].strip())}" for row in padded]
@@ -138,5 +138,5 @@ def _quoted(name: str) -> str:
 
 
 def _unquoted(name: str) -> str:
-    is_quoted = len(name) > 1 and name[0] == name[-1] == '"'
+    is_quoted = len(name) > 1 and name.startswith('"') and name.endswith('"')
     return name[1:-1].replace('""', '"') if is_quoted else name

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from flowers import console
-from flowers.data.pixels import KeptRange, ValueRange
-from flowers.data.views import WHOLE, View
+from flowers.data.images.pixels import KeptRange, ValueRange
+from flowers.data.images.views import WHOLE, View
 from flowers.errors import UnreadableImage
-from flowers.parallel import ordered_map
+from flowers.system import console
+from flowers.system.parallel import ordered_map
 
 TRAIN, VALIDATION, TEST = SPLITS = ("train", "validation", "test")
 _SPLIT_WORDS = {
@@ -29,6 +29,7 @@ class Sample:
     name: str
     label: str | None
     read: Callable[[], Content]
+    """Call `content` instead, which turns a failure into `UnreadableImage`."""
     split: str | None = None
     """The split that the data itself gives it."""
     group: str | None = None
@@ -52,6 +53,7 @@ class Entry:
 
     @property
     def identity(self) -> str:
+        """The same for identical images."""
         return self.pixel_hash or self.content_hash
 
 
@@ -80,6 +82,7 @@ class Source:
         return [sample for sample in self.samples if sample.label is not None]
 
     def settle_range(self, chosen: list[float] | None, kept: KeptRange | None) -> None:
+        """Decide black and white, given the user's range and that of a trained run, if any."""
         found = self.value_range
         found.settle(chosen, kept)
         if kept and not chosen and (doubt := found.doubt_about(kept)):

@@ -7,11 +7,11 @@ from functools import cached_property
 
 import numpy as np
 
-from flowers import console, storage
 from flowers.data.samples import SPLITS, TRAIN, Entry, Skipped, Source, without_labels
 from flowers.data.split import divide
 from flowers.errors import FlowersError
 from flowers.settings import SplitSettings
+from flowers.system import console, storage
 
 _MOST_UNREADABLE = 0.1
 _WHERE_LABELS_ARE = {
@@ -45,7 +45,7 @@ class Selection:
         return np.array(sorted(rows, key=lambda index: self.entries[index].content_hash), np.intp)
 
     def digest(self) -> str:
-        """The same for the same images with the same labels and splits."""
+        """A hash that is the same for the same images with the same labels and splits."""
         placed = zip(self.entries, self.splits, strict=True)
         return storage.short_hash(
             sorted((one.content_hash, one.sample.label, str(split)) for one, split in placed)
@@ -99,7 +99,7 @@ def leave_out_unlabelled(source: Source) -> list[Skipped]:
 def select(
     source: Source, entries: Sequence[Entry], unreadable: list[Skipped], settings: SplitSettings
 ) -> Selection:
-    """`entries` and `unreadable` are what became of the source's labelled samples."""
+    """Divide the data. `entries` and `unreadable` are what became of its labelled samples."""
     require_readable(unreadable, len(entries) + len(unreadable))
     unlabelled = leave_out_unlabelled(source)
     division = divide(entries, settings)
@@ -111,7 +111,7 @@ def select(
         entry.sample.label for entry, split in zip(entries, division.splits, strict=True) if split
     }
     if lost := [name for name in source.classes if name not in used]:
-        console.warn(f"These classes have no usable image: {console.some(lost)}")
+        console.warn(f"These classes have no usable image: {console.first_few(lost)}")
     classes = [name for name in source.classes if name in used]
     skipped = unreadable + unlabelled + division.skipped
     return Selection(entries, division.splits, classes, skipped, division.own_splits)
@@ -128,5 +128,5 @@ def require_trainable(source: Source, selection: Selection) -> None:
     if untrained := [name for name in selection.classes if name not in trained]:
         console.warn(
             f"These classes have no training images, so the model can't learn them: "
-            f"{console.some(untrained)}. Check that each split spells them alike."
+            f"{console.first_few(untrained)}. Check that each split spells them alike."
         )

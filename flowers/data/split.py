@@ -1,27 +1,24 @@
 """Dividing images into training, validation and test sets, by their content and a seed.
 
-Images that must stay together form a unit. Units are lined up by a seeded hash of their content;
-the test set is taken from the front of the line and the validation set from the back. A new image
-therefore displaces at most a neighbour at each boundary.
+Units of images are lined up by a seeded hash of their content. The test set is taken from the
+front of the line and the validation set from the back, so a new image displaces at most a neighbour
+at each boundary.
 """
 
-import hashlib
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
 
-from flowers import console, tables
-from flowers.data.grouping import components
 from flowers.data.samples import SPLITS, TEST, TRAIN, VALIDATION, Entry, Skipped
+from flowers.data.units import Unit, count_labels, line_up
 from flowers.errors import FlowersError
 from flowers.settings import USUAL_SPLIT, SplitSettings
-from flowers.storage import user_path
+from flowers.system import console, csv_files
+from flowers.system.storage import user_path
 
 _FEWEST_TO_DIVIDE = 3
-_ROBOFLOW_NAME = re.compile(r"([^/]+)\.rf\.[0-9A-Za-z]{16,}[^/]*$")
 
 
 @dataclass
@@ -39,16 +36,8 @@ class Division:
         self.skipped.append(Skipped(entry.sample.name, reason))
 
 
-@dataclass
-class Unit:
-    indices: list[int]
-    labels: Counter[str]
-    split: str = TRAIN
-    is_free: bool = True
-
-
 def divide(entries: Sequence[Entry], settings: SplitSettings) -> Division:
-    """Every entry must have a label."""
+    """Give each entry a split, or leave it out. Every entry must have a label."""
     _require_match(entries, settings.group_by)
     shares = {VALIDATION: settings.validation, TEST: settings.test}
     division = Division([TRAIN] * len(entries))
@@ -68,14 +57,15 @@ def divide(entries: Sequence[Entry], settings: SplitSettings) -> Division:
         name: share for name, share in shares.items() if share and name not in division.own_splits
     }
     if own:
-        taken = f" The {' and '.join(open_shares)} images are taken from training."
         which = "the reused split, and for new images " if reused else ""
-        division.notes.append(f"Keeping {which}the data's own split." + taken * bool(open_shares))
+        note = f"Keeping {which}the data's own split."
+        if open_shares:
+            note += f" The {' and '.join(open_shares)} images are taken from training."
+        division.notes.append(note)
         _warn_of_idle_settings(settings, division)
     if open_shares:
-        _hold_out(
-            [unit for unit in units if unit.split not in division.own_splits], open_shares, division
-        )
+        others = [unit for unit in units if unit.split not in division.own_splits]
+        _hold_out(others, open_shares, division)
 
     for unit in units:
         for index in unit.indices:
@@ -92,11 +82,10 @@ def _idle_settings(own_splits: frozenset[str], settings: SplitSettings) -> list[
 
 
 def _warn_of_idle_settings(settings: SplitSettings, division: Division) -> None:
-    usual = USUAL_SPLIT
     changed = [
         f"split.{name}"
         for name in _idle_settings(division.own_splits, settings)
-        if getattr(settings, name) != getattr(usual, name)
+        if getattr(settings, name) != getattr(USUAL_SPLIT, name)
     ]
     if changed:
         division.warnings.append(
@@ -109,56 +98,12 @@ def _warn_of_idle_settings(settings: SplitSettings, division: Division) -> None:
         )
 
 
-def line_up(
-    entries: Sequence[Entry],
-    indices: Sequence[int],
-    settings: SplitSettings,
-    together: Iterable[Sequence[int]] = (),
-) -> list[Unit]:
-    """Join identical and related images into units, in seeded order."""
-    first_with: dict[tuple[str, str], int] = {}
-    pairs = [
-        (index, first_with.setdefault(key, index))
-        for index in indices
-        for key in _ties(entries[index], settings)
-    ]
-    chosen = set(indices)
-    for family in together:
-        pairs += pairwise(index for index in family if index in chosen)
-
-    def place(unit: list[int]) -> bytes:
-        content = min(entries[index].content_hash for index in unit)
-        return hashlib.sha256(f"{settings.seed}:{content}".encode()).digest()
-
-    return [Unit(unit, _labels(entries, unit)) for unit in sorted(components(pairs), key=place)]
-
-
-def _labels(entries: Sequence[Entry], indices: Iterable[int]) -> Counter[str]:
-    return Counter(str(entries[index].sample.label) for index in indices)
-
-
 def _require_match(entries: Sequence[Entry], pattern: str | None) -> None:
     if pattern and entries and not any(re.search(pattern, one.sample.name) for one in entries):
         raise FlowersError(
             f"split.group_by={pattern} matches no image's name, such as "
             f"{entries[0].sample.name}. It is a regular expression, as in 'patient_\\d+'."
         )
-
-
-def _ties(entry: Entry, settings: SplitSettings) -> Iterator[tuple[str, str]]:
-    """Images that share any of these belong to one unit."""
-    sample, pattern = entry.sample, settings.group_by
-    yield "image", entry.identity
-    if sample.group is not None:
-        yield "column", sample.group
-    if "_nohash_" in sample.name:
-        yield "nohash", sample.name.rpartition("/")[2].partition("_nohash_")[0]
-    # Roboflow calls a photo's copies NAME_jpg.rf.HASH. It splits before it copies, so one name in
-    # two of its splits, or in two classes, is two photos.
-    if ".rf." in sample.name and (match := _ROBOFLOW_NAME.search(sample.name)):
-        yield "roboflow", repr((settings.own and sample.split, sample.label, match[1]))
-    if pattern and (match := re.search(pattern, sample.name)):
-        yield "pattern", repr(match.groups() or match[0])
 
 
 def _leave_out_conflicts(entries: Sequence[Entry], division: Division) -> None:
@@ -175,23 +120,23 @@ def _leave_out_conflicts(entries: Sequence[Entry], division: Division) -> None:
 
 
 def _given(entries: Sequence[Entry], indices: list[int]) -> dict[int, str]:
+    """The data's own split, by index. Empty unless that has at least two parts."""
     given = {index: split for index in indices if (split := entries[index].sample.split)}
     names = set(given.values())
     if len(given) < len(indices):
         names.add(TRAIN)
     if len(names) < 2:
         return {}
-    if (
-        TRAIN not in names
-    ):  # With only validation and test, validation is all there is to learn from.
+    if TRAIN not in names:  # Then validation is all there is to learn from.
         return {index: TEST if split == TEST else TRAIN for index, split in given.items()}
     return {index: given.get(index, TRAIN) for index in indices}
 
 
 def _reused(entries: Sequence[Entry], run: str) -> dict[int, str]:
+    """By index, the split in which an earlier run had each of its images."""
     path = user_path(run)
     path = path / "split.csv" if path.is_dir() else path
-    rows = tables.read(path) if path.is_file() else []
+    rows = csv_files.read(path) if path.is_file() else []
     earlier = {row.get("content_hash"): row["split"] for row in rows if row.get("split") in SPLITS}
     hashes = enumerate(entry.content_hash for entry in entries)
     if reused := {index: earlier[content] for index, content in hashes if content in earlier}:
@@ -221,7 +166,7 @@ def _keep_given(
             what = "an identical image" if entries[index].identity in held else "its group"
             division.leave_out(index, entries[index], f"{what} is also in the {unit.split} split")
         unit.indices = [index for index in unit.indices if division.splits[index]]
-        unit.labels = _labels(entries, unit.indices)
+        unit.labels = count_labels(entries, unit.indices)
     if dropped := len(division.skipped) - before:
         division.warnings.append(
             f"Left out {console.count(dropped, 'image')} whose copy or group is also in a later "
@@ -239,7 +184,7 @@ def _hold_out(units: list[Unit], shares: Mapping[str, float], division: Division
     if small:
         division.warnings.append(
             f"Too few distinct images (or groups) to hold any out, so these classes are only "
-            f"trained on: {console.some(sorted(small), 50)}"
+            f"trained on: {console.first_few(sorted(small), 50)}"
         )
     targets = {label: _apportion(number, shares) for label, number in images.items()}
     spare = Counter(label for unit in units if unit.split == TRAIN for label in unit.labels)
@@ -249,7 +194,8 @@ def _hold_out(units: list[Unit], shares: Mapping[str, float], division: Division
         wanted = {label: target[split] for label, target in targets.items()}
         held: Counter[str] = Counter()
         for unit in units:
-            held.update(unit.labels if unit.split == split else ())
+            if unit.split == split:
+                held.update(unit.labels)
         line = movable if split == TEST else movable[::-1]
         # Each class keeps a unit for training, and one for each split still to be filled.
         _take(line, split, wanted, held, spare, reserve=len(order) - position)
@@ -263,6 +209,12 @@ def _take(
     spare: Counter[str],
     reserve: int,
 ) -> None:
+    """Move units into `split`, from the front of the line.
+
+    By class, `wanted` and `held` count the split's images, and `spare` the units left in training,
+    of which `reserve` must stay.
+    """
+
     def move(unit: Unit) -> None:
         if unit.split == TRAIN and all(spare[label] > reserve for label in unit.labels):
             unit.split = split
@@ -271,7 +223,8 @@ def _take(
 
     for unit in line:
         gaps = [(wanted[label] - held[label], size) for label, size in unit.labels.items()]
-        if sum(abs(gap - size) - abs(gap) for gap, size in gaps) < 0:
+        brings_closer = sum(abs(gap - size) - abs(gap) for gap, size in gaps) < 0
+        if brings_closer:
             move(unit)
     # Where every unit overshoots, the smallest still has to represent the class.
     for unit in sorted(line, key=lambda unit: len(unit.indices)):

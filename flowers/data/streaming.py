@@ -1,23 +1,31 @@
 """A source as a `tf.data.Dataset`, for people with a model of their own."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from flowers.data import convert, decode, writers
+from flowers.data.convert import writers
+from flowers.data.images import decode
+from flowers.data.quick_selection import select_quickly
 from flowers.data.samples import SPLITS, Sample, Source, hash_samples, split_in
 from flowers.data.selection import require_readable
 from flowers.errors import FlowersError, UnreadableImage
-from flowers.parallel import usable_cores
 from flowers.settings import SplitSettings, require_at_least_one, require_choice
+from flowers.system.framework import load_tensorflow
+from flowers.system.keras_types import Dataset, Tensor
+from flowers.system.parallel import usable_cores
 
 _UNBATCHED_READ = 16
+
+BatchLoader = Callable[[Tensor], tuple[Tensor, Tensor]]
+"""From a batch of indices to images and labels, or to names and files."""
 
 
 @dataclass(frozen=True)
 class Stream:
+    """The options of `flowers.dataset`."""
+
     image_size: tuple[int, int]
     batch_size: int | None
     drop_remainder: bool
@@ -44,13 +52,14 @@ def choose(
         return [entry.sample for entry in entries], source.classes
     split = split_in(split) or split
     require_choice("split", split, *SPLITS)
-    selection = convert.prepare(source, settings)
+    selection = select_quickly(source, settings)
     if rows := sorted(selection.rows(split)):
         return [selection.entries[row].sample for row in rows], selection.classes
     raise FlowersError(f"The {split} split has no images. Choose another, or split=None for all.")
 
 
-def build(tf: Any, samples: Sequence[Sample], classes: list[str], stream: Stream) -> Any:
+def build(samples: Sequence[Sample], classes: list[str], stream: Stream) -> Dataset:
+    tf = load_tensorflow()
     if stream.drop_remainder and len(samples) < (stream.batch_size or 1):
         raise FlowersError(
             f"There are {len(samples)} images, too few for one whole batch. "
@@ -62,7 +71,7 @@ def build(tf: Any, samples: Sequence[Sample], classes: list[str], stream: Stream
         indices = indices.shuffle(len(samples), stream.seed, reshuffle_each_iteration=True)
     size = stream.batch_size or _UNBATCHED_READ
     indices = indices.batch(size, drop_remainder=stream.drop_remainder and bool(stream.batch_size))
-    load = _images(tf, samples, classes, stream) if stream.decode else _files(tf, samples)
+    load = _images(samples, classes, stream) if stream.decode else _files(samples)
     batches = indices.map(load, num_parallel_calls=usable_cores(), deterministic=True)
     if stream.batch_size is None:
         batches = batches.unbatch().apply(tf.data.experimental.assert_cardinality(len(samples)))
@@ -71,7 +80,8 @@ def build(tf: Any, samples: Sequence[Sample], classes: list[str], stream: Stream
     return dataset
 
 
-def _images(tf: Any, samples: Sequence[Sample], classes: list[str], stream: Stream) -> Any:
+def _images(samples: Sequence[Sample], classes: list[str], stream: Stream) -> BatchLoader:
+    tf = load_tensorflow()
     ids = {name: index for index, name in enumerate(classes)}
     labels = tf.constant([ids.get(sample.label or "", -1) for sample in samples], tf.int32)
 
@@ -84,7 +94,7 @@ def _images(tf: Any, samples: Sequence[Sample], classes: list[str], stream: Stre
                 raise FlowersError(f"{samples[index].name}: {error}. Remove it.") from error
         return batch
 
-    def load(indices: Any) -> tuple[Any, Any]:
+    def load(indices: Tensor) -> tuple[Tensor, Tensor]:
         images = tf.numpy_function(read, [indices], tf.uint8, stateful=False)
         images.set_shape((indices.shape[0], *stream.image_size, 3))
         return tf.cast(images, tf.float32), tf.gather(labels, indices)
@@ -92,13 +102,14 @@ def _images(tf: Any, samples: Sequence[Sample], classes: list[str], stream: Stre
     return tf.autograph.experimental.do_not_convert(load)
 
 
-def _files(tf: Any, samples: Sequence[Sample]) -> Any:
+def _files(samples: Sequence[Sample]) -> BatchLoader:
+    tf = load_tensorflow()
     names = tf.constant([sample.name.encode(errors="surrogateescape") for sample in samples])
 
     def read(indices: np.ndarray) -> np.ndarray:
         return np.array([writers.as_file(samples[index].content()) for index in indices], object)
 
-    def load(indices: Any) -> tuple[Any, Any]:
+    def load(indices: Tensor) -> tuple[Tensor, Tensor]:
         contents = tf.numpy_function(read, [indices], tf.string, stateful=False)
         contents.set_shape(indices.shape)
         return tf.gather(names, indices), contents

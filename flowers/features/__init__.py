@@ -1,1 +1,1 @@
-"""Engines that turn pixels into bottleneck features, and the cache that keeps them."""
+"""The features of a data set, each computed once and then cached."""

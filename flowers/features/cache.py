@@ -4,36 +4,19 @@ Chunks appear atomically, so runs can share a folder, on network storage too, an
 loses only what it hadn't flushed.
 """
 
-import hashlib
 import time
 from collections.abc import Container, Iterator
 
 import numpy as np
-from PIL import Image
 
-from flowers import cache_folder, chunks
-from flowers.data import decode
-from flowers.features.engine import Engine
+from flowers.data.images import decode
+from flowers.engines.engine import Engine
+from flowers.engines.rows import row_type
+from flowers.system import cache_folder, chunks
 
-THUMBNAIL_SIDE = 32
 _VERSION = 3
 _FLUSH_SECONDS = 2
 _MOST_ROWS = 1024
-
-
-def row_type(width: int) -> np.dtype:
-    thumbnail = ("thumbnail", "u1", (THUMBNAIL_SIDE, THUMBNAIL_SIDE, 3))
-    return np.dtype([("pixel_hash", "V16"), thumbnail, ("features", "<f2", width)])
-
-
-def new_row(pixels: np.ndarray, width: int) -> np.ndarray:
-    """All but the features. With the hash and the thumbnail, the audit needs no decoding."""
-    row = np.zeros((), row_type(width))
-    row["pixel_hash"] = hashlib.sha256(pixels.data).digest()[:16]
-    factor, spare = divmod(len(pixels), THUMBNAIL_SIDE)
-    middle = (spare // 2,) * 2 + (spare // 2 + factor * THUMBNAIL_SIDE,) * 2
-    row["thumbnail"] = Image.fromarray(pixels).reduce(factor, middle)
-    return row
 
 
 class FeatureCache:
@@ -64,7 +47,8 @@ class FeatureCache:
             self.flush()
 
     def flush(self) -> None:
-        pending, self._pending = self._pending, {}
+        pending = self._pending
+        self._pending = {}
         self._flushed_at = time.monotonic()
         if pending:
             chunks.write(self.folder, pending)

@@ -1,13 +1,13 @@
-"""Comparing the trials of a sweep. Only those with the same data and split are rivals."""
+"""Comparing the trials of a sweep. Only those with the same data and split are ranked."""
 
 import statistics
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from flowers import console, tables
-from flowers.overrides import plain
-from flowers.sweeps.trials import Trial
+from flowers.config.overrides import as_typed
+from flowers.sweeps.trial_record import Trial
+from flowers.system import console, csv_files
 
 _ROWS_SHOWN = 25
 
@@ -15,9 +15,9 @@ _ROWS_SHOWN = 25
 class Ranking:
     def __init__(self, trials: Sequence[Trial]) -> None:
         scored = [trial for trial in trials if trial.error is None]
-        self.ranked = sorted(scored, key=lambda trial: (-(trial.accuracy or 0), trial.loss))
+        self.ranked = sorted(scored, key=lambda trial: (-(trial.figure or 0), trial.loss))
         self.failed = [trial for trial in trials if trial.error is not None]
-        self.are_rivals = len({trial.contest for trial in scored}) == 1
+        self.is_comparable = len({trial.data_hash for trial in scored}) == 1
         keys = dict.fromkeys(key for trial in trials for key in _values(trial))
         self._varied = [
             key for key in keys if len({_values(trial).get(key) for trial in trials}) > 1
@@ -32,17 +32,21 @@ class Ranking:
         others = [other for other in self._varied if other != key]
         scores = defaultdict(list)
         for trial in self.ranked:
-            scores[_cells(trial, others)].append((trial.accuracy, trial.split or trial.contest))
+            scores[_cells(trial, others)].append(
+                (trial.figure, trial.split_hash or trial.data_hash)
+            )
         repeated = [found for found in scores.values() if len(found) > 1]
         return bool(repeated) and all(len(set(found)) == 1 for found in repeated)
 
     def write(self, path: Path) -> None:
-        ranks = {trial.name: rank for rank, trial in enumerate(self.ranked, 1) if self.are_rivals}
+        ranks = {}
+        if self.is_comparable:
+            ranks = {trial.name: rank for rank, trial in enumerate(self.ranked, start=1)}
         header = (
             "rank",
             "trial",
             *self._varied,
-            "validation_accuracy",
+            f"validation_{(self.ranked or self.failed)[0].figure_name}",
             "validation_loss",
             "status",
             "error",
@@ -52,23 +56,25 @@ class Ranking:
                 ranks.get(trial.name),
                 trial.name,
                 *(_values(trial).get(key) for key in self._varied),
-                trial.accuracy,
+                trial.figure,
                 trial.loss,
                 "failed" if trial.error else "ok",
                 trial.error,
             )
             for trial in (*self.ranked, *self.failed)
         )
-        tables.write(path, header, rows)
+        csv_files.write(path, header, rows)
 
     def table(self) -> str:
         rows = [
-            (trial.name, *_cells(trial, self._varied), f"{trial.accuracy:.1%}", f"{trial.loss:.4f}")
+            (trial.name, *_cells(trial, self._varied), f"{trial.figure:.1%}", f"{trial.loss:.4f}")
             for trial in self.ranked
         ]
         header = ("trial", *self._varied, "validation", "loss")
-        rest = f"\n  ... sweep.csv has all {len(rows):,}." * (len(rows) > _ROWS_SHOWN)
-        return console.table([header, *rows[:_ROWS_SHOWN]]) + rest
+        text = console.columns([header, *rows[:_ROWS_SHOWN]])
+        if len(rows) > _ROWS_SHOWN:
+            text += f"\n  ... sweep.csv has all {len(rows):,}."
+        return text
 
     def spread_table(self) -> str:
         """For each choice of the other settings, the mean and spread over splits.
@@ -79,13 +85,14 @@ class Ranking:
         effective = sorted(set(self._varied) - set(self.idle_settings))
         groups = defaultdict(list)
         # Trials that differ only in an idle setting are one trial, and would hide the spread.
-        for trial in {_cells(trial, effective): trial for trial in self.ranked}.values():
-            groups[_cells(trial, keys)].append(100 * (trial.accuracy or 0))
+        distinct = {_cells(trial, effective): trial for trial in self.ranked}
+        for trial in distinct.values():
+            groups[_cells(trial, keys)].append(100 * (trial.figure or 0))
         rows = [
             (*cells, len(scores), *_spread(scores))
             for cells, scores in sorted(groups.items(), key=lambda item: -statistics.mean(item[1]))
         ]
-        return console.table([(*keys, "trials", "mean validation", "std dev", "range"), *rows])
+        return console.columns([(*keys, "trials", "mean validation", "std dev", "range"), *rows])
 
 
 def _spread(scores: list[float]) -> tuple[str, str, str]:
@@ -94,7 +101,7 @@ def _spread(scores: list[float]) -> tuple[str, str, str]:
 
 
 def _values(trial: Trial) -> dict[str, str]:
-    pairs = (plain(override).partition("=") for override in trial.overrides)
+    pairs = (as_typed(override).partition("=") for override in trial.overrides)
     return {key.lstrip("+"): value for key, _, value in pairs}
 
 

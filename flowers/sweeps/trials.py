@@ -1,128 +1,97 @@
-"""Running one trial of a sweep, and the record that it leaves."""
+"""Runs the trials of a sweep, one for each call from Hydra."""
 
-import json
+import os
 import traceback
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-from flowers import config, console, pipeline, storage
+from omegaconf import DictConfig
+
+from flowers import pipeline
+from flowers.config import composing
+from flowers.config.command import Command
 from flowers.errors import CantContinue, FlowersError, explained_os_errors
-from flowers.overrides import train_command
-from flowers.results.run import FORMAT_VERSION
-from flowers.run_files import METRICS
 from flowers.settings import Settings
-from flowers.training.prepared import Prepared
-
-RECORD = "trial.json"
-_TIE_BREAK = 1e-7
+from flowers.sweeps.plan import SweepPlan
+from flowers.sweeps.shared_data import SharedData, data_settings
+from flowers.sweeps.trial_record import RECORD, Trial
+from flowers.system import console, process, storage
+from flowers.system.run_files import METRICS
+from flowers.training.finetune.plan import Plan
+from flowers.training.job import Job, Role
 
 
 @dataclass(frozen=True)
-class Trial:
-    name: str
-    overrides: list[str]
-    accuracy: float | None = None
-    """On validation, or cross-validated without the test images."""
-    loss: float | None = None
-    contest: str = ""
-    """The same for trials that saw the same data in the same split."""
-    error: str | None = None
-    format_version: int = FORMAT_VERSION
-    split: str = ""
-    """The same for trials with the same images in each split, whatever their settings."""
+class TrialRunner:
+    sweep: Path
+    plan: SweepPlan
+    cache: Path
+    data: SharedData
 
-    @property
-    def objective(self) -> float:
-        """For a sampler, which sees one number: accuracy, with ties going to the lower loss."""
-        return 0.0 if self.accuracy is None else self.accuracy - _TIE_BREAK * (self.loss or 0)
+    def __call__(self, composed: DictConfig) -> float:
+        """The objective of Hydra's current job. This may run in one of Ray's workers."""
+        os.environ["FLOWERS_CACHE"] = str(self.cache)
+        with process.owned():
+            return self._run(composed, composing.job_overrides(), composing.job_folder()).objective
 
-    @classmethod
-    def read(cls, path: Path) -> "Trial":
-        return cls(**json.loads(path.read_bytes()))
+    def job(self, settings: Settings, folder: Path, overrides: list[str], role: Role) -> Job:
+        command = Command.repeating(overrides)
+        return Job(settings, folder, command, role, Path(self.plan.working_folder))
 
+    def _run(self, composed: DictConfig, overrides: list[str], folder: Path) -> Trial:
+        """A trial that finished before is only looked up, which is how a sweep resumes."""
+        trial = Trial(folder.relative_to(self.sweep).as_posix(), overrides)
+        if (folder / RECORD).exists():
+            earlier = Trial.read(folder)
+            _require_same(earlier, overrides)
+            # A search must see an earlier failure again, or it would take another path from there.
+            if earlier.error is None or self.plan.is_search:
+                return earlier
+        elif not Plan.find(folder):
+            # Changes from `resume` have proved to fit, now that every earlier trial has answered.
+            self.plan.save(self.sweep)
+        try:
+            with explained_os_errors():
+                trial = self._train(trial, composing.settings_of(composed), folder)
+            console.say(f"Trial {trial.name}: {trial.figure:.1%}")
+        except CantContinue:
+            raise
+        except Exception as error:  # Whatever it is, the other trials go on.
+            trial = replace(trial, error=_reason(error))
+            console.say(f"Trial {trial.name} failed.")
+        trial.save(folder)
+        return trial
 
-@dataclass
-class _LastPrepared:
-    """Consecutive trials on the same data share one copy of it, or one failure."""
-
-    key: object = None
-    outcome: Prepared | FlowersError | None = None
-    sweep: Path = field(default_factory=Path)
-
-    def __call__(self, settings: Settings) -> Prepared:
-        key = (
-            self.sweep,
-            _data_settings(settings),
-            settings.model,
-            settings.train.views,
-            settings.device,
-            settings.cluster,
-        )
-        if key == self.key and isinstance(self.outcome, Prepared):
-            features = self.outcome.features
-            return replace(
-                self.outcome, features=replace(features, computed=0, cached=len(features.entries))
-            )
-        if key != self.key:
-            self.key = self.outcome = None  # Free the old features before loading others.
-            try:
-                self.outcome = pipeline.prepare(settings)
-            except FlowersError as error:
-                self.outcome = error
-            self.key = key
-        if isinstance(self.outcome, Prepared):
-            return self.outcome
-        raise FlowersError(str(self.outcome))
-
-
-shared_data = _LastPrepared()
-
-
-def run_trial(composed: Any, overrides: list[str], folder: Path, sweep: Path, retry: bool) -> Trial:
-    """A trial that finished before is only looked up, which is how a sweep resumes."""
-    name = folder.relative_to(sweep).as_posix()
-    if (folder / RECORD).exists():
-        earlier = Trial.read(folder / RECORD)
-        if earlier.overrides != overrides:
+    def _train(self, trial: Trial, settings: Settings, folder: Path) -> Trial:
+        (folder / METRICS).unlink(missing_ok=True)  # Left if it was killed at its very end.
+        job = self.job(settings, folder, trial.overrides, Role.TRIAL)
+        metrics = pipeline.train(job, self.data).metrics
+        if metrics["headline"] is None:
             raise FlowersError(
-                f"Trial {name} ran with {' '.join(earlier.overrides)}, and would now run with "
-                f"{' '.join(overrides)}. To change a sweep's settings, start a new one."
+                "There are no validation images to rank trials on, or only copies of training "
+                "images. Raise split.validation, or set split.folds."
             )
-        if earlier.error is None or not retry:
-            return earlier
-    shared_data.sweep = sweep
-    try:
-        with explained_os_errors():
-            trial = _train(Trial(name, overrides), config.settings_of(composed), folder)
-        console.say(f"Trial {name}: {trial.accuracy:.1%}")
-    except CantContinue:
-        raise
-    except Exception as error:  # Whatever it is, the other trials go on.
-        is_clear = isinstance(error, FlowersError)
-        reason = str(error) if is_clear else traceback.format_exception_only(error)[-1].strip()
-        trial = Trial(name, overrides, error=reason)
-        console.say(f"Trial {name} failed.")
-    storage.write_text(folder / RECORD, json.dumps(asdict(trial), indent=2) + "\n")
-    return trial
-
-
-def _train(trial: Trial, settings: Settings, folder: Path) -> Trial:
-    (folder / METRICS).unlink(missing_ok=True)  # Left by a trial that was killed at its very end.
-    job = pipeline.Job(settings, folder, train_command(trial.overrides), role="trial")
-    metrics = pipeline.train(job, shared_data).metrics
-    if metrics["headline"] is None:
-        raise FlowersError(
-            "There are no validation images to rank trials on, or only copies of training images. "
-            "Raise split.validation, or set split.folds."
+        data, score = self.data(job.located_settings), metrics[metrics["headline"]]
+        split_hash = data.selection.digest()
+        return replace(
+            trial,
+            figure=score[data.task.figure],
+            loss=score["loss"],
+            figure_name=data.task.figure,
+            data_hash=storage.short_hash(data_settings(settings), split_hash),
+            split_hash=split_hash,
         )
-    selection, score = shared_data(settings).selection, metrics[metrics["headline"]]
-    split = selection.digest()
-    contest = storage.short_hash(_data_settings(settings), split)
-    return replace(
-        trial, accuracy=score["accuracy"], loss=score["loss"], contest=contest, split=split
-    )
 
 
-def _data_settings(settings: Settings) -> tuple[object, ...]:
-    return settings.dataset, settings.data, settings.split
+def _require_same(earlier: Trial, overrides: list[str]) -> None:
+    if earlier.overrides != overrides:
+        raise FlowersError(
+            f"Trial {earlier.name} ran with {' '.join(earlier.overrides)}, and would now run with "
+            f"{' '.join(overrides)}. To change a sweep's settings, start a new one."
+        )
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, FlowersError):
+        return str(error)
+    return traceback.format_exception_only(error)[-1].strip()

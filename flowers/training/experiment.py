@@ -1,50 +1,74 @@
 """Fitting, calibrating and scoring a head on prepared data, without leaks between the three."""
 
 from collections.abc import Callable
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 
-from flowers import console
-from flowers.backbones import Backbone
+from flowers.backbones.architecture import Backbone
 from flowers.data.folds import make_folds
 from flowers.data.samples import TRAIN, VALIDATION
 from flowers.settings import Settings
-from flowers.training.bottleneck import FEWEST_TO_CHOOSE, Epoch, Trainer
-from flowers.training.calibration import fit_temperature
+from flowers.system import console
+from flowers.system.storage import JsonObject
 from flowers.training.fold_plan import FoldPlan, for_calibration
-from flowers.training.head import Head, softmax
+from flowers.training.head import Head
 from flowers.training.prepared import Prepared
 from flowers.training.ridge import Start
+from flowers.training.tasks import Task
+from flowers.training.temperature import fit_temperature
+from flowers.training.trainer import FEWEST_TO_CHOOSE, Epoch, Trainer
 
 
 @dataclass(frozen=True)
 class Fitted:
+    """A trained model, and how it came about."""
+
     backbone: Backbone
     head: Head
-    """Calibrated."""
+    """The temperature is already folded into it."""
     epoch: int
     temperature: float
     matrix: np.ndarray
-    """The backbone's features."""
+    """This backbone's features of every image, as (images, width)."""
     start: Start
-    finetuning: dict[str, object] | None = None
-    """For metrics.json."""
+    finetuning: JsonObject | None = None
+    """What metrics.json says of fine-tuning, if there was any."""
 
 
 @dataclass(frozen=True)
 class Scored:
     """Held-out predictions for some of a selection's rows."""
 
+    task: Task
     rows: np.ndarray
     labels: np.ndarray
     probabilities: np.ndarray
+    """(rows, classes)."""
 
-    def __getitem__(self, chosen: np.ndarray) -> "Scored":
-        return Scored(self.rows[chosen], self.labels[chosen], self.probabilities[chosen])
+    @property
+    def predicted(self) -> np.ndarray:
+        return self.task.decide(self.probabilities)
 
-    def __add__(self, other: "Scored") -> "Scored":
-        return Scored(*map(np.concatenate, zip(astuple(self), astuple(other), strict=True)))
+    @property
+    def confidence(self) -> np.ndarray:
+        return self.task.confidence(self.probabilities)
+
+    def mistakes(self) -> "Scored":
+        """The wrong predictions, most confident first."""
+        wrong = self.subset(~self.task.is_right(self.probabilities, self.labels))
+        return wrong.subset(np.argsort(-wrong.confidence, kind="stable"))
+
+    def subset(self, chosen: np.ndarray | slice) -> "Scored":
+        return Scored(self.task, self.rows[chosen], self.labels[chosen], self.probabilities[chosen])
+
+    def joined_with(self, other: "Scored") -> "Scored":
+        return Scored(
+            self.task,
+            np.concatenate([self.rows, other.rows]),
+            np.concatenate([self.labels, other.labels]),
+            np.concatenate([self.probabilities, other.probabilities]),
+        )
 
 
 class Experiment:
@@ -56,18 +80,20 @@ class Experiment:
     def fit(
         self, on_epoch: Callable[[Epoch], object], fallback_temperature: float | None = None
     ) -> Fitted:
-        """No test image or label takes part. With too little validation and no fallback, folds
-        give the temperature."""
+        """Train and calibrate a head. No test image or label takes part.
+
+        With too few validation images to calibrate on, and no fallback, folds give the temperature.
+        """
         data, validation = self._data, self._data.clean_rows(VALIDATION)
         train = data.augmented(data.selection.rows(TRAIN))
         start = data.start_for(train)
         with console.progress("Training", total=self._trainer.settings.epochs) as bar:
-            best = self._trainer.fit(
-                train,
-                data.examples(validation),
-                lambda epoch: (on_epoch(epoch), bar.update()),
-                start,
-            )
+
+            def show(epoch: Epoch) -> None:
+                on_epoch(epoch)
+                bar.update()
+
+            best = self._trainer.fit(train, data.labelled(validation), show, start)
         if len(validation) >= FEWEST_TO_CHOOSE:
             temperature = self._temperature(validation, best.head.logits(train.matrix, validation))
         else:
@@ -79,25 +105,31 @@ class Experiment:
 
     def score(self, fitted: Fitted, split: str) -> Scored:
         rows = self._data.selection.rows(split)
-        return Scored(
-            rows, self._data.selection.labels[rows], fitted.head.probabilities(fitted.matrix, rows)
-        )
+        return self._scored(rows, fitted.head.logits(fitted.matrix, rows))
 
     def cross_validate(self, fitted: Fitted, plan: FoldPlan) -> Scored:
         rows, logits = self._out_of_fold(plan)
-        return Scored(rows, self._data.selection.labels[rows], softmax(logits / fitted.temperature))
+        return self._scored(rows, logits / fitted.temperature)
+
+    def _scored(self, rows: np.ndarray, logits: np.ndarray) -> Scored:
+        task = self._data.task
+        return Scored(task, rows, self._data.selection.labels[rows], task.probabilities(logits))
 
     def _temperature(self, rows: np.ndarray, logits: np.ndarray) -> float:
         selection = self._data.selection
         learnable = np.isin(selection.labels[rows], selection.labels[selection.rows(TRAIN)])
-        return fit_temperature(logits[learnable], selection.labels[rows][learnable])
+        return fit_temperature(
+            self._data.task, logits[learnable], selection.labels[rows][learnable]
+        )
 
     def _out_of_fold(self, plan: FoldPlan) -> tuple[np.ndarray, np.ndarray]:
         """Rows, and each one's logits from a head that saw neither it nor a copy of it."""
         data, pool = self._data, self._data.selection.rows(*plan.splits)
         folds = make_folds(data.selection, pool, plan.number, self._split, data.duplicates.families)
-        rows, logits = pool[:0], [np.empty((0, self._trainer.classes), np.float32)]
-        for fold in console.progress("Folds", [fold for fold in folds if len(fold) < len(pool)]):
+        folds = [fold for fold in folds if len(fold) < len(pool)]  # Something must be left.
+        rows = np.empty(0, np.intp)
+        logits = [np.empty((0, self._trainer.classes), np.float32)]
+        for fold in console.progress("Folds", folds):
             train = data.augmented(pool[~np.isin(pool, fold)])
             head = self._trainer.fit(train, start=data.start_for(train)).head
             rows = np.concatenate([rows, fold])

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 from flowers.data.samples import SPLITS, TEST, TRAIN, VALIDATION
 from flowers.settings import Settings
-from flowers.training.bottleneck import FEWEST_TO_CHOOSE
+from flowers.training.job import Role
 from flowers.training.prepared import Prepared
+from flowers.training.trainer import FEWEST_TO_CHOOSE
 
 FEWEST_FOR_A_HEADLINE = 100
 """With fewer held-out images than this, an accuracy is uncertain by more than about 6 points."""
@@ -21,25 +22,41 @@ class FoldPlan:
     """If set, no further fold is run once so many distinct images have been held out."""
 
 
-def for_score(data: Prepared, settings: Settings, role: str) -> FoldPlan | None:
-    """A sweep ranks its trials without the test images, and its winner repeats that."""
+def for_score(data: Prepared, settings: Settings, role: Role) -> FoldPlan | None:
+    """The folds that give a score, if they were asked for or no held-out split will do."""
     asked = settings.split.folds
     if asked:
-        return FoldPlan(_mixable(data, SPLITS if role == "run" else (TRAIN, VALIDATION)), asked)
+        # A sweep ranks its trials without the test images, and its winner repeats that.
+        splits = SPLITS if role is Role.RUN else (TRAIN, VALIDATION)
+        return FoldPlan(_mixable(data, splits), asked)
     if asked == 0 or settings.train.blocks:
         return None
-    if role == "trial":
-        is_spoilt = data.is_mostly_copies(VALIDATION)
-        if is_spoilt and len(data.clean_rows(VALIDATION)) < FEWEST_TO_CHOOSE:
-            return _in_place_of(VALIDATION, data, (TRAIN, VALIDATION))
+    if role is Role.TRIAL:
+        return _for_trial(data)
+    return _for_winner(data) if role is Role.WINNER else _for_run(data)
+
+
+def _for_run(data: Prepared) -> FoldPlan | None:
+    if any(len(data.clean_rows(split)) for split in data.selection.own_splits):
         return None
-    own = data.selection.own_splits if role == "run" else data.selection.own_splits & {TEST}
-    if any(len(data.clean_rows(split)) for split in own):
-        return None
-    held_out = TEST if len(data.selection.rows(TEST)) or role == "winner" else VALIDATION
-    is_small = role == "run" and len(data.clean_rows(held_out)) < FEWEST_FOR_A_HEADLINE
+    held_out = TEST if len(data.selection.rows(TEST)) else VALIDATION
+    is_small = len(data.clean_rows(held_out)) < FEWEST_FOR_A_HEADLINE
     if is_small or data.is_mostly_copies(held_out):
         return _in_place_of(held_out, data, SPLITS)
+    return None
+
+
+def _for_trial(data: Prepared) -> FoldPlan | None:
+    is_small = len(data.clean_rows(VALIDATION)) < FEWEST_TO_CHOOSE
+    if is_small and data.is_mostly_copies(VALIDATION):
+        return _in_place_of(VALIDATION, data, (TRAIN, VALIDATION))
+    return None
+
+
+def _for_winner(data: Prepared) -> FoldPlan | None:
+    has_own_test = TEST in data.selection.own_splits and len(data.clean_rows(TEST)) > 0
+    if data.is_mostly_copies(TEST) and not has_own_test:
+        return _in_place_of(TEST, data, SPLITS)
     return None
 
 

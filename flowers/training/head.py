@@ -7,17 +7,22 @@ from pathlib import Path
 
 import numpy as np
 
+from flowers.training.tasks import Score, Task
+
 _ROWS_AT_ONCE = 1024
 _VARIANCE_FLOOR = 0.05
 """As a share of the mean variance. It keeps near-constant features from being blown up."""
 
 
 @dataclass(frozen=True)
-class Examples:
-    """Some rows of a feature matrix. `labels` has an element for every row of the matrix."""
+class LabelledFeatures:
+    """Some rows of a feature matrix, to train or score a head on."""
 
+    task: Task
     matrix: np.ndarray
+    """Float (images, width)."""
     labels: np.ndarray
+    """One for every row of the matrix."""
     rows: np.ndarray
     families: np.ndarray | None = None
     """For every row of the matrix, a number that it shares only with its copies and views."""
@@ -29,50 +34,34 @@ class Examples:
         """The number of these rows in each class."""
         return np.bincount(self.labels[self.rows], minlength=classes)
 
-    def loaded(self) -> "Examples":
-        """Converted to float32 once, if they are few: that takes longer than scoring them."""
+    def loaded(self) -> "LabelledFeatures":
+        """A float32 copy if the rows are few, since converting takes longer than scoring."""
         if len(self.rows) > 4 * _ROWS_AT_ONCE:
             return self
         matrix = self.matrix[self.rows].astype(np.float32)
-        return Examples(matrix, self.labels[self.rows], np.arange(len(self.rows)))
-
-
-@dataclass(frozen=True)
-class Score:
-    accuracy: float
-    loss: float
-
-    @property
-    def rank(self) -> tuple[float, float]:
-        """Higher is better: by accuracy, then loss."""
-        return self.accuracy, -self.loss
-
-    @classmethod
-    def of(cls, probabilities: np.ndarray, labels: np.ndarray) -> "Score":
-        of_truth = np.maximum(probabilities[np.arange(len(labels)), labels], 1e-12)
-        accuracy = np.mean(probabilities.argmax(axis=1) == labels)
-        return cls(float(accuracy), float(-np.log(of_truth).mean()))
+        return LabelledFeatures(
+            self.task, matrix, self.labels[self.rows], np.arange(len(self.rows))
+        )
 
 
 @dataclass(frozen=True)
 class Head:
     kernel: np.ndarray
+    """Float32 (width, classes)."""
     bias: np.ndarray
 
     def logits(self, matrix: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+        """(rows, classes) from features of (images, width). By default, for every row."""
         rows = np.arange(len(matrix)) if rows is None else rows
         blocks = [block @ self.kernel + self.bias for block in _in_blocks(matrix, rows)]
         return np.concatenate(blocks) if blocks else np.empty((0, len(self.bias)), np.float32)
 
-    def probabilities(self, matrix: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
-        return softmax(self.logits(matrix, rows))
-
     def scaled(self, factor: float) -> "Head":
         return Head(self.kernel * factor, self.bias * factor)
 
-    def score(self, examples: Examples) -> Score:
-        probabilities = self.probabilities(examples.matrix, examples.rows)
-        return Score.of(probabilities, examples.labels[examples.rows])
+    def score(self, labelled: LabelledFeatures) -> Score:
+        probabilities = labelled.task.probabilities(self.logits(labelled.matrix, labelled.rows))
+        return labelled.task.score(probabilities, labelled.labels[labelled.rows])
 
     def save(self, path: Path) -> None:
         np.savez(path, kernel=self.kernel, bias=self.bias)
@@ -91,12 +80,12 @@ class Scaling:
     scale: np.ndarray
 
     @classmethod
-    def standardising(cls, examples: Examples) -> "Scaling":
-        some = examples.rows[:: math.ceil(len(examples.rows) / _ROWS_AT_ONCE)]
-        features = examples.matrix[some].astype(np.float32)
+    def standardising(cls, labelled: LabelledFeatures) -> "Scaling":
+        sample = labelled.rows[:: math.ceil(len(labelled.rows) / _ROWS_AT_ONCE)]
+        features = labelled.matrix[sample].astype(np.float32)
         mean = features.mean(axis=0)
         features -= mean
-        variance = np.einsum("ij,ij->j", features, features) / len(some)
+        variance = np.einsum("ij,ij->j", features, features) / len(sample)
         return cls(mean, 1 / np.sqrt(variance + _VARIANCE_FLOOR * variance.mean() + 1e-8))
 
     def apply(self, features: np.ndarray) -> np.ndarray:
@@ -114,11 +103,6 @@ class Scaling:
         """The reverse. The head must not use a feature whose scale is 0."""
         scale = np.where(self.scale > 0, self.scale, 1)
         return Head(head.kernel / scale[:, None], head.bias + self.mean @ head.kernel)
-
-
-def softmax(logits: np.ndarray) -> np.ndarray:
-    exponentials = np.exp(logits - logits.max(axis=1, keepdims=True))
-    return exponentials / exponentials.sum(axis=1, keepdims=True)
 
 
 def _in_blocks(matrix: np.ndarray, rows: np.ndarray) -> Iterator[np.ndarray]:

@@ -5,18 +5,21 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from flowers.audit.duplicates import Duplicates
-from flowers.data.pixels import TrainedPixels
+from flowers.data.images.pixels import TrainedPixels
 from flowers.data.samples import content_hash
 from flowers.data.selection import Selection
-from flowers.features.engine import Engine
-from flowers.features.extract import Features
-from flowers.training.head import Examples
+from flowers.engines.engine import Engine
+from flowers.features.extraction import Features
+from flowers.training.head import LabelledFeatures
 from flowers.training.ridge import Start, fit_start
+from flowers.training.tasks import Task
 
 
 @dataclass(frozen=True)
 class Prepared:
     origin: str
+    """Where the data came from, in words."""
+    task: Task
     engine: Engine
     features: Features
     selection: Selection
@@ -28,22 +31,23 @@ class Prepared:
     """The number of features in the final pool, if the head is to choose among the features."""
     starts: dict[tuple[object, str], Start] = field(default_factory=dict)
 
-    def examples(self, rows: np.ndarray) -> Examples:
-        return Examples(self.features.matrix, self.selection.labels, rows)
+    def labelled(self, rows: np.ndarray) -> LabelledFeatures:
+        return LabelledFeatures(self.task, self.features.matrix, self.selection.labels, rows)
 
-    def augmented(self, rows: np.ndarray) -> Examples:
+    def augmented(self, rows: np.ndarray) -> LabelledFeatures:
         """These images and their views, which only those of the training split have."""
         images = len(self.selection.labels)
         views = images + np.flatnonzero(np.isin(self.viewed, rows))
         originals = np.concatenate([np.arange(images), self.viewed])
-        return Examples(
+        return LabelledFeatures(
+            self.task,
             self.features.matrix,
             self.selection.labels[originals],
             np.concatenate([rows, views]),
             self.duplicates.family_of[originals],
         )
 
-    def start_for(self, train: Examples) -> Start:
+    def start_for(self, train: LabelledFeatures) -> Start:
         """No setting of `train.*` changes it, so it is worked out once for a whole sweep."""
         key = self.engine.backbone.identity, content_hash(train.rows)
         if key not in self.starts:
@@ -51,6 +55,7 @@ class Prepared:
         return self.starts[key]
 
     def is_clean(self, rows: np.ndarray) -> np.ndarray:
+        """For each of these rows, whether it is free of copies among the training images."""
         return ~np.isin(rows, list(self.duplicates.leaked))
 
     def clean_rows(self, split: str) -> np.ndarray:
@@ -58,5 +63,5 @@ class Prepared:
         return rows[self.is_clean(rows)]
 
     def is_mostly_copies(self, split: str) -> bool:
-        """Then the copies that were missed would be too large a part of what is left."""
+        """If so, the copies that were missed would be too large a part of what is left."""
         return 2 * len(self.clean_rows(split)) < len(self.selection.rows(split))

@@ -9,16 +9,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flowers.audit.sketch import spread
-from flowers.training.calibration import fit_temperature
-from flowers.training.head import Examples, Head, Scaling
+from flowers.audit.sketch import evenly_spaced
+from flowers.backbones.architecture import ALL_BLOCKS, FINAL_POOL
+from flowers.training.head import Head, LabelledFeatures, Scaling
+from flowers.training.tasks import Task
+from flowers.training.temperature import fit_temperature
 
 RARE_CLASS_CORRECTION = 0.5
 """An image counts as its class's size to minus this power. At 1, rare classes win too often."""
 
 _PENALTIES = 0.025 * 2.0 ** np.arange(11)
 _BOOSTS = np.linspace(0, 1, 9)
-_ACCURACY_FOR_RARE_CLASSES = 0.006
+_PRICE_OF_RARE_CLASSES = 0.006
+"""The share of right answers that may be given up to favour rare classes."""
 _MOST_TO_CHOOSE_ON, _MOST_CLASSES_TO_CHOOSE_ON = 600, 60
 _SHARD_SIZES, _IMAGES_A_CLASS = (1000, 3000), 40
 _MOST_WITH_COPIES = 1000
@@ -51,54 +54,59 @@ class _Choice:
     """(images, classes): each image's scores from a fit to the others."""
 
 
-def fit_start(train: Examples, classes: int, final_width: int | None = None) -> Start:
+def fit_start(train: LabelledFeatures, classes: int, final_width: int | None = None) -> Start:
     """With `final_width`, it also chooses how far to rely on that many last features."""
-    scaling = Scaling.standardising(train)
+    task, scaling = train.task, Scaling.standardising(train)
     # A copy would vouch for its original, and make the weakest penalty look best.
-    originals = train.rows[np.sort(np.unique(train.families_of(train.rows), return_index=True)[1])]
-    judges = _some_of_each_class(_of_few_classes(originals, train), train, _MOST_TO_CHOOSE_ON)
-    features = scaling.apply(train.matrix[judges])
-    labels = np.unique(train.labels[judges], return_inverse=True)[1]
-    choice = _choose(features, labels, final_width)
+    _, first_of_family = np.unique(train.families_of(train.rows), return_index=True)
+    originals = train.rows[np.sort(first_of_family)]
+    sample = _some_of_each_class(_of_few_classes(originals, train), train, _MOST_TO_CHOOSE_ON)
+    features = scaling.apply(train.matrix[sample])
+    present, labels = np.unique(train.labels[sample], return_inverse=True)
+    choice = _choose(task, features, labels, final_width)
     scaling = _shared_out(scaling, features, final_width, choice.final_share)
-    sharpness = _USUAL_SHARPNESS / fit_temperature(_USUAL_SHARPNESS * choice.left_out, labels)
+    temperature = fit_temperature(task, _USUAL_SHARPNESS * choice.left_out, labels)
+    sharpness = _USUAL_SHARPNESS / temperature
 
     copies = train.rows[~np.isin(train.rows, originals)]
-    rows = np.concatenate([originals, copies[: max(0, _MOST_WITH_COPIES - len(originals))]])
-    shards = _shards(rows, train, classes)
+    room_for_copies = max(0, _MOST_WITH_COPIES - len(originals))
+    shards = _shards(np.concatenate([originals, copies[:room_for_copies]]), train, classes)
     head = Head(np.zeros((len(scaling.mean), classes), np.float32), np.zeros(classes, np.float32))
     for shard in shards:
         # Averaging tames the noise, so each shard needs only its share of the penalty.
         part = _solve(train, shard, classes, scaling, choice.penalty / len(shards))
         head = Head(head.kernel + part.kernel, head.bias + part.bias)
-    boost = _boost(sharpness * choice.left_out, train.labels[judges], train.class_sizes(classes))
+    boost = _boost(task, sharpness * choice.left_out, labels, present, train.class_sizes(classes))
     head = head.scaled(sharpness / len(shards))
     return Start(head, scaling, choice.features, choice.penalty, boost)
 
 
-def _boost(logits: np.ndarray, labels: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Favour rare classes further for as long as that costs next to no accuracy.
+def _boost(
+    task: Task, logits: np.ndarray, labels: np.ndarray, present: np.ndarray, sizes: np.ndarray
+) -> np.ndarray:
+    """Favour rare classes further, for as long as that costs next to no right answers.
 
     It is nearly free for a class that stands apart, and dear for one that shades into a common
-    one. `logits` are leave-one-out, with a column for each class in `labels`.
+    one. `logits` are leave-one-out. They and `labels` count only the classes in `present`.
     """
-    present, columns, judged = np.unique(labels, return_inverse=True, return_counts=True)
     rarity = np.log(sizes.max() / np.maximum(sizes, 1))
-    shares = (sizes[present] / judged)[columns] / sizes[present].sum()
-    accuracies = np.array(
-        [shares @ ((logits + step * rarity[present]).argmax(axis=1) == columns) for step in _BOOSTS]
+    # The sample has more than its share of rare classes, which these weights undo.
+    weights = (sizes[present] / np.bincount(labels))[labels] / sizes[present].sum()
+    shares_right = np.array(
+        [weights @ task.is_right(logits + step * rarity[present], labels) for step in _BOOSTS]
     )
-    affordable = np.flatnonzero(accuracies >= accuracies.max() - _ACCURACY_FOR_RARE_CLASSES)
+    affordable = np.flatnonzero(shares_right >= shares_right.max() - _PRICE_OF_RARE_CLASSES)
     return (_BOOSTS[affordable[-1]] * rarity).astype(np.float32)
 
 
-def _shards(rows: np.ndarray, train: Examples, classes: int) -> list[np.ndarray]:
+def _shards(rows: np.ndarray, train: LabelledFeatures, classes: int) -> list[np.ndarray]:
     """Solving is cubic, and the mean of the shards' solutions is as accurate as one for all.
 
     Every class is dealt evenly. A rare one lends its images to several shards, so none lacks it.
     """
     size = int(np.clip(_IMAGES_A_CLASS * classes, *_SHARD_SIZES))
-    number, fewest = math.ceil(len(rows) / size), max(1, size // (10 * classes))
+    number = math.ceil(len(rows) / size)
+    fewest = max(1, size // (10 * classes))  # Of a class, in each shard.
     shards: list[list[np.ndarray]] = [[] for _ in range(number)]
     labels = train.labels[rows]
     for label in np.unique(labels):
@@ -109,14 +117,14 @@ def _shards(rows: np.ndarray, train: Examples, classes: int) -> list[np.ndarray]
     return [np.concatenate(parts) for parts in shards]
 
 
-def _of_few_classes(rows: np.ndarray, train: Examples) -> np.ndarray:
+def _of_few_classes(rows: np.ndarray, train: LabelledFeatures) -> np.ndarray:
     """With a thousand classes, a sample of all would leave each image no classmate."""
     sizes = np.bincount(train.labels[rows])
     by_size = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
-    return rows[np.isin(train.labels[rows], spread(by_size, _MOST_CLASSES_TO_CHOOSE_ON))]
+    return rows[np.isin(train.labels[rows], evenly_spaced(by_size, _MOST_CLASSES_TO_CHOOSE_ON))]
 
 
-def _some_of_each_class(rows: np.ndarray, train: Examples, most: int) -> np.ndarray:
+def _some_of_each_class(rows: np.ndarray, train: LabelledFeatures, most: int) -> np.ndarray:
     """At most so many. Large classes give up a greater share of their images than small ones."""
     if len(rows) <= most:
         return rows
@@ -127,22 +135,24 @@ def _some_of_each_class(rows: np.ndarray, train: Examples, most: int) -> np.ndar
     return rows[np.sort(order[np.argsort(priority, kind="stable")[:most]])]
 
 
-def _choose(features: np.ndarray, labels: np.ndarray, final_width: int | None) -> _Choice:
+def _choose(
+    task: Task, features: np.ndarray, labels: np.ndarray, final_width: int | None
+) -> _Choice:
     """The blend of features and the penalty with the least leave-one-out error."""
     early, final = (part @ part.T for part in _early_and_final(features, final_width))
     shares: dict[str | None, float] = {None: 1}
     if final_width:
         as_they_are = float(final.trace() / (early.trace() + final.trace() + 1e-12))
-        shares = {"all_blocks": as_they_are, "both": 0.5, "final_pool": 1}
+        shares = {ALL_BLOCKS: as_they_are, "both": 0.5, FINAL_POOL: 1}
     early, final = (gram * (len(gram) / (gram.trace() + 1e-12)) for gram in (early, final))
-    targets = np.eye(labels.max() + 1)[labels]
+    targets = task.targets(labels, labels.max() + 1).astype(np.float64)
     weights = np.bincount(labels)[labels] ** -RARE_CLASS_CORRECTION
     weights /= weights.mean()
-    choices = [
-        _Choice(weights @ np.square(scores - targets).sum(axis=1), name, share, penalty, scores)
-        for name, share in shares.items()
-        for penalty, scores in _left_out((1 - share) * early + share * final, targets, weights)
-    ]
+    choices = []
+    for name, share in shares.items():
+        for penalty, scores in _left_out((1 - share) * early + share * final, targets, weights):
+            error = weights @ np.square(scores - targets).sum(axis=1)
+            choices.append(_Choice(error, name, share, penalty, scores))
     return min(choices, key=lambda choice: choice.error)
 
 
@@ -153,12 +163,12 @@ def _left_out(
     shares, roots = weights / weights.sum(), np.sqrt(weights)[:, None]
     to_mean = gram @ shares
     centred = gram - to_mean[:, None] - to_mean + shares @ to_mean
-    strengths, directions = np.linalg.eigh(roots * centred * roots.T)
-    projected = directions.T @ (roots * (targets - shares @ targets))
-    squares, found = np.square(directions), []
+    eigenvalues, eigenvectors = np.linalg.eigh(roots * centred * roots.T)
+    projected = eigenvectors.T @ (roots * (targets - shares @ targets))
+    squares, found = np.square(eigenvectors), []
     for penalty in _PENALTIES.tolist():
-        inverse = 1 / (strengths + penalty)
-        duals = directions @ (inverse[:, None] * projected)
+        inverse = 1 / (eigenvalues + penalty)
+        duals = eigenvectors @ (inverse[:, None] * projected)
         diagonal = squares @ inverse - shares / penalty
         found.append((penalty, targets - duals / (roots * diagonal[:, None])))
     return found
@@ -182,7 +192,7 @@ def _early_and_final(features: np.ndarray, final_width: int | None) -> list[np.n
 
 
 def _solve(
-    train: Examples, rows: np.ndarray, classes: int, scaling: Scaling, penalty: float
+    train: LabelledFeatures, rows: np.ndarray, classes: int, scaling: Scaling, penalty: float
 ) -> Head:
     labels = train.labels[rows]
     # A family counts as one image, and a class as much as if none of its images were left out.
@@ -193,7 +203,7 @@ def _solve(
     weights *= len(copies) / weights.sum()
     shares = (weights / weights.sum()).astype(np.float32)
 
-    features, targets = scaling.apply(train.matrix[rows]), np.eye(classes, dtype=np.float32)[labels]
+    features, targets = scaling.apply(train.matrix[rows]), train.task.targets(labels, classes)
     centre, mean_target = shares @ features, shares @ targets
     features -= centre
     gram = (features @ features.T).astype(np.float64)

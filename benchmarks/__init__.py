@@ -1,0 +1,1 @@
+"""Speed and accuracy, beside their targets and peers. Run `python -m benchmarks --help`."""

@@ -1,0 +1,58 @@
+"""What flowers must know of a network."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from flowers.backbones.weights import HubWeights, Tensors
+from flowers.system.keras_types import Model
+
+ALL_BLOCKS, FINAL_POOL = "all_blocks", "final_pool"
+"""The two sets of features that a network can give."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Architecture:
+    version: int
+    """Raise it when the same weights would give other features, which retires all that's cached."""
+    weights: HubWeights
+    build: Callable[[Tensors, str, int], Model]
+    """From the weights, a set of features and the side of an image, a float32 Keras model.
+
+    That takes RGB 0-255 as (batch, side, side, 3), and gives features as (batch, width).
+    """
+    size: int
+    """The side of an image, in pixels."""
+    tuning_size: int
+    """The side of the smaller crops that fine-tuning trains on."""
+    all_blocks_width: int
+    final_pool_width: int
+    """These features are also the last ones of all blocks."""
+    block_inputs: tuple[str, ...]
+    """For each block from the bottom up, the name of the layer that feeds it."""
+    is_translated: bool = False
+    """Whether a CPU uses flowers's own translator for it. Set it only where that is faster."""
+
+    def width(self, features: str) -> int:
+        return self.all_blocks_width if features == ALL_BLOCKS else self.final_pool_width
+
+
+@dataclass(frozen=True)
+class Identity:
+    """All that decides a backbone's output. A run stores it, and cache keys include it."""
+
+    name: str
+    features: str
+    weights_sha256: str
+    size: int
+    width: int
+    version: int
+
+
+@dataclass(frozen=True)
+class Backbone:
+    """An architecture with particular weights, features and size."""
+
+    identity: Identity
+    build: Callable[[], Model]
+    """Makes a new float32 Keras model. That is slow, and a cached engine doesn't need it."""
+    is_translated: bool = False

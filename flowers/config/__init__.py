@@ -1,0 +1,1 @@
+"""From what users type, through Hydra, to checked settings."""

@@ -1,0 +1,80 @@
+"""Settings as people type them, SETTING=VALUE, to and from Hydra's grammar."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+
+from hydra.core.override_parser.types import Quote, QuotedString
+
+from flowers.errors import FlowersError
+from flowers.system.storage import user_path
+
+SWEEP_FLAGS = ("-m", "--multirun", "hydra.mode=MULTIRUN")
+# Settings that hold what a user typed, which Hydra's grammar would reject or reinterpret.
+_TEXT_SETTINGS = (
+    *("data.path", "data.labels", "data.image_key", "data.label_key", "data.name_key"),
+    *("model.weights", "split.reuse", "split.group_by", "hydra.run.dir", "hydra.sweep.dir"),
+)
+
+
+def is_override(text: str) -> bool:
+    return bool(re.match(r"[+~]*[\w.]+=", text)) and not os.path.lexists(text)
+
+
+def quote_typed(argument: str, in_sweep: bool = False) -> str:
+    """Make `data.path=Fleurs d'été (2024)` mean what it says."""
+    key, equals, value = argument.partition("=")
+    if not equals and not key.startswith(("-", "~")) and user_path(key).exists():
+        meant = f"data.path={shlex.quote(key)}"
+        raise FlowersError(f"Settings are written SETTING=VALUE. Did you mean {meant}?")
+    if key.lstrip("+") not in _TEXT_SETTINGS or value == "null":
+        return argument
+    if key.startswith("hydra.") and value.startswith("~"):
+        value = str(user_path(value))  # Hydra would make a folder called ~.
+    if os.path.lexists(user_path(value)) and value:
+        return f"{key}={_literal(value)}"
+    if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"":
+        return argument
+    has_choices = in_sweep and not key.startswith(("hydra.", "split.group_by"))
+    choices = value.split(",") if has_choices else [value]
+    return f"{key}=" + ",".join(map(_quoted, choices))
+
+
+def overrides_of(settings: Mapping[str, object], prefix: str = "") -> Iterator[str]:
+    """`{"train": {"epochs": 5}}` as `train.epochs=5`."""
+    for key, value in settings.items():
+        if isinstance(value, Mapping):
+            yield from overrides_of(value, f"{prefix}{key}.")
+        elif prefix + key in _TEXT_SETTINGS and value is not None:
+            yield f"{prefix}{key}={_literal(str(value))}"
+        elif value is None:
+            yield f"{prefix}{key}=null"
+        else:
+            yield f"{prefix}{key}={list(value) if isinstance(value, tuple) else value}"
+
+
+def is_sweep(arguments: Sequence[str]) -> bool:
+    return any(text in SWEEP_FLAGS or text == "sweep=optuna" for text in arguments)
+
+
+def as_typed(override: str) -> str:
+    """The override as a person would type it, without quotes that `quote_typed` puts back."""
+    key, _, value = override.partition("=")
+    is_simple = key in _TEXT_SETTINGS and re.fullmatch(r"'[^'\\$]+'", value)
+    return f"{key}={value[1:-1]}" if is_simple else override
+
+
+def merged(earlier: Sequence[str], later: Sequence[str]) -> list[str]:
+    """Where both have a setting, the later one counts."""
+    by_key = {override.partition("=")[0]: override for override in (*earlier, *later)}
+    return list(by_key.values())
+
+
+def _quoted(text: str) -> str:
+    return QuotedString(text, Quote.single).with_quotes()
+
+
+def _literal(text: str) -> str:
+    """Quoted, and safe from `${...}` interpolation."""
+    return _quoted(re.sub(r"(\\*)\$\{", r"\1\1\\${", text))

@@ -1,0 +1,1 @@
+"""Writing any source in another form."""

@@ -1,0 +1,1 @@
+"""TFRecord shards of `tf.train.Example`, read and written without TensorFlow."""

@@ -1,0 +1,58 @@
+"""Decodes samples and feeds them to an engine, on threads."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+
+import numpy as np
+
+from flowers.backbones.architecture import Identity
+from flowers.data.images.decode import decode
+from flowers.data.samples import Sample
+from flowers.engines.engine import Engine, Network
+from flowers.engines.rows import Row, new_row, set_features
+from flowers.errors import UnreadableImage
+from flowers.system.parallel import batched, ordered_map
+
+
+@dataclass(frozen=True, slots=True)
+class _Decoded:
+    pixels: np.ndarray
+    row: np.ndarray
+
+
+def compute(samples: Iterable[Sample], engine: Engine) -> Iterator[Row]:
+    """A row for each sample, in order."""
+    if engine.remote:
+        yield from engine.remote(samples)
+        return
+    decoded = ordered_map(partial(_decode, engine.backbone.identity), samples, chunk=4)
+    for first in decoded:  # The engine starts only once there is a readable image.
+        if isinstance(first, _Decoded):
+            break
+        yield first
+    else:
+        return
+    infer = partial(_infer, engine.start())
+    batches = batched(chain([first], decoded), engine.batch_size)
+    yield from infer(next(batches))  # Alone, since an engine's first call sets things up.
+    for rows in ordered_map(infer, batches, engine.threads):
+        yield from rows
+
+
+def _decode(identity: Identity, sample: Sample) -> _Decoded | UnreadableImage:
+    try:
+        pixels = decode(sample.content(), identity.size, sample.view)
+    except UnreadableImage as error:
+        return error.with_traceback(None)
+    return _Decoded(pixels, new_row(pixels, identity.width))
+
+
+def _infer(network: Network, batch: list[_Decoded | UnreadableImage]) -> list[Row]:
+    readable = [image for image in batch if isinstance(image, _Decoded)]
+    if readable:
+        outputs = network([image.pixels for image in readable])
+        for image, features in zip(readable, outputs, strict=True):
+            set_features(image.row, features)
+    return [image.row if isinstance(image, _Decoded) else image for image in batch]

@@ -1,0 +1,1 @@
+"""A trained model: predicting with it, its model.keras, and its exports."""

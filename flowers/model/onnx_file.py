@@ -1,0 +1,99 @@
+"""The ONNX export."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from flowers.model import tracing
+from flowers.model.classifier import Classifier
+from flowers.model.keras_file import Classify
+from flowers.system.framework import load_tensorflow
+
+if TYPE_CHECKING:
+    from onnx import GraphProto, ModelProto
+    from tensorflow.types.experimental import ConcreteFunction
+    from tf2onnx.graph import Graph, Node
+
+_OPSET = 18  # The first whose Resize can antialias.
+_INPUT = "images"
+
+
+def write(classifier: Classifier, path: Path) -> None:
+    model = _convert(tracing.after_resizing(classifier, "resized", batch=None))
+    _put_resize_in_front(model.graph, classifier.identity.size)
+    path.write_bytes(model.SerializeToString())
+
+
+def load(path: Path) -> Classify:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime reports usage by default.
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    return lambda images: session.run(None, {_INPUT: images})[0]
+
+
+def _convert(function: "ConcreteFunction") -> "ModelProto":
+    """The steps of `tf2onnx.convert.from_function`, with only the passes that matter.
+
+    Each pass keeps a copy of all weights, and catching its errors would take another.
+    """
+    from tf2onnx import optimizer, tf_loader, tfonnx
+
+    tf = load_tensorflow()
+    inputs, outputs = [function.inputs[0].name], [function.outputs[0].name]
+    frozen = tf_loader.from_function(function, inputs, outputs)
+    passes = {
+        "transposes": optimizer.TransposeOptimizer,
+        "constants": optimizer.ConstFoldOptimizer,
+        "einsums": optimizer.EinsumOptimizer,
+    }
+    with tf.Graph().as_default() as imported:
+        tf.import_graph_def(frozen, name="")
+        graph = tfonnx.process_tf_graph(
+            imported,
+            opset=_OPSET,
+            custom_op_handlers={"Erfc": (_erfc, [])},
+            input_names=inputs,
+            output_names=outputs,
+            tensors_to_rename={outputs[0]: tracing.OUTPUT},
+        )
+        graph = optimizer.optimize_graph(graph, catch_errors=False, optimizers=passes)
+        return graph.make_model("A classifier trained by flowers")
+
+
+def _erfc(graph: "Graph", node: "Node", *_: object, **__: object) -> None:
+    """TensorFlow's GELU uses this, and ONNX has only Erf."""
+    one = graph.make_const(f"{node.name}/one", np.array(1, np.float32))
+    erf = graph.make_node("Erf", node.input)
+    node.type = "Sub"
+    graph.replace_inputs(node, [one.output[0], erf.output[0]])
+
+
+def _put_resize_in_front(graph: "GraphProto", side: int) -> None:
+    """tf2onnx can't translate TensorFlow's antialiased resize, so this is ONNX's own."""
+    from onnx import TensorProto, helper
+
+    graph.initializer.append(helper.make_tensor("size", TensorProto.INT64, [2], [side, side]))
+    nodes = [
+        helper.make_node("Transpose", [_INPUT], ["planes"], perm=[0, 3, 1, 2]),
+        # All four sizes, since ONNX Runtime's optimiser mishandles a Resize with `axes`.
+        helper.make_node("Shape", ["planes"], ["batch_and_channels"], end=2),
+        helper.make_node("Concat", ["batch_and_channels", "size"], ["sizes"], axis=0),
+        helper.make_node(
+            "Resize",
+            ["planes", "", "", "sizes"],
+            ["stretched"],
+            mode="linear",
+            antialias=1,
+            exclude_outside=1,
+        ),
+        helper.make_node("Round", ["stretched"], ["rounded"]),
+        helper.make_node("Transpose", ["rounded"], [graph.input[0].name], perm=[0, 2, 3, 1]),
+    ]
+    for place, node in enumerate(nodes):
+        graph.node.insert(place, node)
+    shape: list[str | int] = ["batch", "height", "width", 3]
+    graph.input[0].CopyFrom(helper.make_tensor_value_info(_INPUT, TensorProto.FLOAT, shape))

@@ -1,1 +1,0 @@
-"""The run folder and what goes into it."""

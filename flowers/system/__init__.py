@@ -1,0 +1,1 @@
+"""What any part may need of the machine: the terminal, files, the cache, threads and Keras."""

@@ -1,0 +1,1 @@
+"""Training the backbone's top blocks together with the head."""

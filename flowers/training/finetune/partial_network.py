@@ -1,0 +1,80 @@
+"""A backbone whose top blocks can be trained, and the fastest way to run those below them."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from flowers.backbones.architecture import Backbone
+from flowers.backbones.cut import Cut
+from flowers.data.images.decode import decode
+from flowers.data.samples import Sample
+from flowers.engines.batches import FixedBatches
+from flowers.engines.choosing import cpu_engine, has_openvino
+from flowers.engines.engine import INT8, Engine, Network
+from flowers.engines.replicas import Replicas
+from flowers.errors import UnreadableImage, changed_in_mid_run
+from flowers.system.framework import with_precision
+from flowers.system.parallel import batched, ordered_map, usable_cores
+
+_BATCH_SIZES = {"cpu": 16, "gpu": 64}
+
+
+class PartialNetwork:
+    """On a CPU, an engine runs the frozen layers and `top` is the rest. Otherwise `top` is all."""
+
+    def __init__(
+        self, backbone: Backbone, last_frozen: str, engine: Engine, policy: str, replicas: Replicas
+    ) -> None:
+        model = backbone.build()
+        cut = Cut(model, last_frozen)
+        for layer in set(model.layers) - set(cut.upper_layers):
+            layer.trainable = False
+        self._frozen: Network | None = None
+        has_frozen_layers = last_frozen != model.layers[0].name
+        if engine.device == "cpu" and has_frozen_layers and has_openvino():
+            trained = with_precision(cut.upper(), policy)
+            self.top = cut.fed_by_lower(trained)
+            self._frozen = _start_lower_part(backbone, last_frozen, cut.width, engine)
+        else:
+            self.top = trained = with_precision(model, policy)
+        self._trained_layers = [layer for layer in trained.layers if layer.trainable_weights]
+        self._size = backbone.identity.size
+        self._replicas, self._batch_size = replicas, _BATCH_SIZES[engine.device]
+        self._predict = FixedBatches(replicas.predictor(self.top), self._batch_size, replicas.count)
+
+    def inputs(self, samples: Iterable[Sample]) -> Iterator[np.ndarray]:
+        """For each sample, what `top` takes: its pixels, or the frozen layers' output."""
+
+        def prepare(sample: Sample) -> np.ndarray:
+            try:
+                pixels = decode(sample.content(), self._size, sample.view)
+            except UnreadableImage as error:
+                raise changed_in_mid_run(sample.name, error) from error
+            return self._frozen([pixels])[0] if self._frozen else pixels
+
+        return ordered_map(prepare, samples, usable_cores(), chunk=4)
+
+    def features(self, samples: Iterable[Sample]) -> Iterator[np.ndarray]:
+        """The samples' features, as (images, width) for one batch after another."""
+        for batch in batched(self.inputs(samples), self._batch_size * self._replicas.count):
+            with self._replicas.scope():
+                features = self._predict(batch)
+            yield features
+
+    def trained_weights(self) -> dict[str, list[np.ndarray]]:
+        """By the name of each layer that is trained."""
+        return {layer.name: layer.get_weights() for layer in self._trained_layers}
+
+
+def _start_lower_part(backbone: Backbone, last_frozen: str, width: int, engine: Engine) -> Network:
+    identity = backbone.identity
+    lower = replace(
+        backbone,
+        identity=replace(identity, name=f"{identity.name}-to-{last_frozen}", width=width),
+        build=lambda: Cut(backbone.build(), last_frozen).lower(),
+    )
+    network = cpu_engine(lower, "auto" if engine.precision == INT8 else "float32").start()
+    # An engine's first call sets things up, so it is made before threads share the engine.
+    network([np.zeros((identity.size, identity.size, 3), np.uint8)])
+    return network
