@@ -3,7 +3,7 @@ defaults:
   - bottleneck@head
   - _self_
 
-blocks: ${model.finetune_defaults.blocks}  # counted from the top; 12 is the whole network
+blocks: ${model.finetune_defaults.blocks}  # counted from the top; 16 or more is any whole network
 # The peak, after a warm-up and before a cosine decay.
 learning_rate: ${model.finetune_defaults.learning_rate}
 epochs: 2

@@ -4,12 +4,14 @@ from flowers.backbones import weights
 from flowers.backbones.architecture import ALL_BLOCKS, Architecture, Backbone, Identity
 from flowers.backbones.dinov2 import DINOV2_SMALL
 from flowers.backbones.inception_v3 import INCEPTION_V3
+from flowers.backbones.mobilenet_v3 import MOBILENET_V3_LARGE
 from flowers.errors import FlowersError
 from flowers.settings import ModelSettings
 
 ARCHITECTURES = {
     "inception_v3": INCEPTION_V3,
     "dinov2": DINOV2_SMALL,
+    "mobilenet_v3": MOBILENET_V3_LARGE,
 }
 
 

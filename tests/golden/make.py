@@ -17,6 +17,7 @@ def picture(size):
 
 
 if __name__ == "__main__":
+    import timm
     import torch
     from torchvision.transforms.functional import normalize, to_tensor
 
@@ -25,8 +26,13 @@ if __name__ == "__main__":
 
     model, weights = sys.argv[1:]
     with torch.no_grad():
-        if model == "dinov2":
-            image = normalize(to_tensor(picture(224)), (0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+        image = normalize(to_tensor(picture(224)), (0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+        if model == "mobilenet_v3":
+            network = timm.create_model("mobilenetv3_large_100", checkpoint_path=weights).eval()
+            (features,) = network.forward_head(
+                network.forward_features(image[None]), pre_logits=True
+            )
+        elif model == "dinov2":
             (tokens,) = dinov2(weights)(image[None]).last_hidden_state
             features = torch.cat([tokens[0], tokens[1:].mean(dim=0)])
         else:
