@@ -4,12 +4,12 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import draw_folder
+from helpers import draw_folder, on_small_model, train
 from hypothesis import HealthCheck, settings
 
 import flowers
-from flowers import cache_folder
 from flowers.cli import main
+from flowers.system import cache_folder
 
 settings.register_profile(
     "quick",
@@ -53,11 +53,12 @@ def photos(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def run(photos, tmp_path_factory):
-    return flowers.train(photos, output=tmp_path_factory.mktemp("outputs") / "run")
+    return train(photos, output=tmp_path_factory.mktemp("outputs") / "run")
 
 
 @pytest.fixture(scope="session")
 def real_run(shared, tmp_path_factory):
+    """With the default model."""
     return flowers.train(shared / "flower_photos", output=tmp_path_factory.mktemp("real") / "run")
 
 
@@ -65,7 +66,7 @@ def real_run(shared, tmp_path_factory):
 def cold_cache(run, cache, tmp_path, monkeypatch):
     """A cache with the weights and the engine, and no features."""
     folder = tmp_path / "cache"
-    for pattern in ("weights/inception_v3*/", "engines/inception_v3-int8*/", "models/inc*/"):
+    for pattern in ("weights/mobilenet*/", "engines/mobilenet_v3-float32*/", "models/mobilenet*/"):
         for entry in cache.glob(pattern):
             with cache_folder.locked(entry):  # Another worker may be building it.
                 shutil.copytree(entry, folder / entry.relative_to(cache))
@@ -79,6 +80,8 @@ def cli(capfd, monkeypatch):
     monkeypatch.setattr(sys, "argv", list(sys.argv))
 
     def call(*arguments, fails=False):
+        if arguments[0] == "train":
+            arguments = on_small_model(arguments)
         capfd.readouterr()
         code = 0
         try:

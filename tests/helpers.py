@@ -15,14 +15,18 @@ import numpy as np
 import pytest
 from PIL import Image, ImageEnhance, ImageOps
 
-from flowers import config, pipeline
-from flowers.data import drawing
-from flowers.data.sources import open_source
-from flowers.overrides import quote_typed
+import flowers
+from flowers import pipeline
+from flowers.config import composing
+from flowers.config.overrides import quote_typed
+from flowers.data.images import drawing
+from flowers.data.sources.opening import open_source
 from flowers.settings import DataSettings, SplitSettings
 
 ROOT = Path(__file__).parent.parent
 FLOWERS = (sys.executable, "-m", "flowers")
+SMALL = "model=mobilenet_v3"
+"""For the tests that don't care which backbone runs."""
 CLASSES = ["daisy", "roses", "tulips"]
 SPLIT = SplitSettings(validation=0.1, test=0.1, seed=0)
 EDITS = {
@@ -104,11 +108,21 @@ def metrics(folder):
 
 
 def settings(*overrides):
-    return config.settings_of(config.compose([quote_typed(str(one)) for one in overrides]))
+    return composing.settings_of(composing.compose([quote_typed(str(one)) for one in overrides]))
+
+
+def on_small_model(arguments):
+    """These arguments of a training, with the small model unless they name one or resume."""
+    has_model = any(str(text).startswith(("model=", "resume=")) for text in arguments)
+    return arguments if has_model else (*arguments, SMALL)
 
 
 def prepare(*overrides):
-    return pipeline.prepare(settings(*overrides))
+    return pipeline.prepare(settings(*on_small_model(overrides)))
+
+
+def train(data, *overrides, **keywords):
+    return flowers.train(data, *on_small_model(overrides), **keywords)
 
 
 def process(*command, check=True, **environment):
@@ -117,7 +131,7 @@ def process(*command, check=True, **environment):
         env={**os.environ, **environment},
         capture_output=True,
         text=True,
-        timeout=200,
+        timeout=120,
     )
     assert not (check and done.returncode), done.stdout + done.stderr
     return done

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-TRAIN = [sys.executable, "-m", "flowers", "train", "split.folds=0"]
+TRAIN = [sys.executable, "-m", "flowers", "train", "split.folds=0", "model=mobilenet_v3"]
 
 
 def start_cluster():

@@ -8,8 +8,8 @@ import pytest
 from helpers import noise, put, save_bundle, source
 
 from flowers import FlowersError
-from flowers.data import npy_files
-from flowers.data.decode import decode
+from flowers.data.images.decode import decode
+from flowers.data.sources.arrays import npy_files
 
 IMAGES = np.stack([noise(0), noise(1), noise(2) // 255, noise(3) // 4])  # One is almost black.
 LABELS = np.array([0, 1, 0, 1])

@@ -2,12 +2,11 @@ import shutil
 from dataclasses import replace
 
 import numpy as np
-from helpers import encode, prepare, put, rows, with_splits
+from helpers import encode, prepare, put, rows, train, with_splits
 from PIL import Image
 
-import flowers
 from flowers.audit.suspects import find_suspects
-from flowers.results import summary
+from flowers.reports import summary
 
 
 def smaller_copy(path, scale=0.5, quality=60):
@@ -21,7 +20,7 @@ def test_a_copy_of_a_training_image_is_counted_and_not_scored(photos):
     data = with_splits(photos, "data")
     put(data / "test/roses/copy.jpg", smaller_copy(photos / "daisy/5.jpg"))
     put(data / "train/roses/twin.jpg", (photos / "roses/6.jpg").read_bytes())
-    run = flowers.train(data, split={"folds": 0})
+    run = train(data, split={"folds": 0})
     assert (
         run.metrics["counts"]["test"],
         run.metrics["test"]["images"],
@@ -42,9 +41,10 @@ def test_test_labels_are_audited_and_never_reach_the_model(photos):
     honest, spoilt = with_splits(photos, "honest"), with_splits(photos, "spoilt")
     shutil.move(spoilt / "test/daisy/0.jpg", spoilt / "test/tulips/wrong.jpg")
     before = sorted(spoilt.rglob("*"))
-    one, other = flowers.train(honest), flowers.train(spoilt)
+    one, other = train(honest), train(spoilt)
     assert (
-        np.array_equal(one.head.kernel, other.head.kernel) and sorted(spoilt.rglob("*")) == before
+        np.array_equal(one.classifier.head.kernel, other.classifier.head.kernel)
+        and sorted(spoilt.rglob("*")) == before
     )
     columns = ("sample", "label", "suggested", "split")
     first = [[row[key] for key in columns] for row in rows(other.folder / "suspects.csv")[:2]]
@@ -54,11 +54,16 @@ def test_test_labels_are_audited_and_never_reach_the_model(photos):
 
 
 def test_planted_wrong_labels_come_first(shared, real_run):
-    data, chance = prepare(f"data.path={shared / 'flower_photos'}"), np.random.default_rng(0)
+    data, rng = (
+        prepare(f"data.path={shared / 'flower_photos'}", "model=inception_v3"),
+        np.random.default_rng(0),
+    )
     entries, classes = list(data.selection.entries), data.selection.classes
-    planted = chance.choice(len(entries), len(entries) // 20, replace=False)
+    planted = rng.choice(len(entries), len(entries) // 20, replace=False)
     for row in planted:
-        wrong = chance.choice([name for name in classes if name != entries[row].sample.label])
+        wrong = rng.choice([name for name in classes if name != entries[row].sample.label])
         entries[row] = replace(entries[row], sample=replace(entries[row].sample, label=str(wrong)))
-    suspects = find_suspects(replace(data.selection, entries=entries), data.features.matrix)
+    suspects = find_suspects(
+        data.task, replace(data.selection, entries=entries), data.features.matrix
+    )
     assert np.isin([one.row for one in suspects[: len(planted)]], planted).mean() >= 0.8

@@ -10,11 +10,11 @@ from PIL import Image, ImageDraw
 from safetensors.numpy import load_file, save_file
 
 from flowers import FlowersError
-from flowers.backbones import network_module, open_backbone, weights
+from flowers.backbones import ARCHITECTURES, open_backbone, weights
 from flowers.backbones.cut import Cut
-from flowers.data.decode import decode
-from flowers.features import gpu
-from flowers.features.cpu import cpu_engine
+from flowers.data.images.decode import decode
+from flowers.engines import keras_engine
+from flowers.engines.choosing import cpu_engine
 
 MODELS = sorted(path.stem for path in (ROOT / "conf/model").glob("*.yaml"))
 
@@ -62,14 +62,15 @@ def test_it_has_only_keras_layers_and_none_keeps_statistics(model, pictures):
 
 
 def test_its_two_parts_make_the_whole_at_any_block(name):
-    module = network_module(name)
-    model = open_backbone(settings(f"model={name}").model, module.TUNING_SIZE).build()
-    cuts = [Cut(model, last_frozen) for last_frozen in module.BLOCK_INPUTS]
+    architecture = ARCHITECTURES[name]
+    model = open_backbone(settings(f"model={name}").model, architecture.tuning_size).build()
+    cuts = [Cut(model, last_frozen) for last_frozen in architecture.block_inputs]
     sizes = [sum(layer.count_params() for layer in cut.upper_layers) for cut in cuts]
     assert sizes == sorted(set(sizes), reverse=True)
     assert set(cuts[0].upper_layers) >= {one for one in model.layers if one.trainable_weights}
-    image = np.float32([make.picture(module.TUNING_SIZE)])
-    np.testing.assert_allclose(cuts[-3].upper()(cuts[-3].lower()(image)), model(image), atol=1e-4)
+    image = np.float32([make.picture(architecture.tuning_size)])
+    upper = cuts[-3].fed_by_lower(cuts[-3].upper())
+    np.testing.assert_allclose(upper(cuts[-3].lower()(image)), model(image), atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -77,15 +78,18 @@ def test_its_two_parts_make_the_whole_at_any_block(name):
     [
         (lambda backbone: cpu_engine(backbone, "auto"), 0.99),
         (lambda backbone: cpu_engine(backbone, "float32"), 0.99999),
-        (lambda backbone: gpu.gpu_engine(backbone, "auto", "the CPU"), 0.999),
+        (lambda backbone: keras_engine.keras_engine(backbone, "auto", "gpu", "the CPU"), 0.999),
     ],
     ids=["int8", "float32", "gpu code"],
 )
 def test_engines_agree_with_float32_whatever_the_batch(
     backbone, model, pictures, make_engine, least, monkeypatch
 ):
-    monkeypatch.setattr(gpu, "_BATCH_SIZE", len(pictures))
-    network = make_engine(backbone).start()
+    monkeypatch.setitem(keras_engine._BATCH_SIZES, "gpu", len(pictures))
+    engine = make_engine(backbone)
+    if backbone.is_translated and least < 0.99999:
+        assert engine.precision != "float32"  # It passed its own check.
+    network = engine.start()
     features = network(pictures)
     assert cosines(features, model(np.float32(pictures))).min() > least
     assert np.array_equal(network(pictures[2:3])[0], features[2])
@@ -100,7 +104,7 @@ def test_int8_holds_on_real_photos_and_x_rays(shared, name, backbone, model):
 
 
 def test_wrong_weights_are_refused(name):
-    stored = load_file(weights.locate(network_module(name).WEIGHTS, None)[0])
+    stored = load_file(weights.locate(ARCHITECTURES[name].weights, None)[0])
     save_file(dict.fromkeys(stored, np.zeros(3, np.float32)), "shape.safetensors")
     save_file({"other": np.zeros(3)}, "other.safetensors")
     put("text.safetensors", "not weights")
@@ -117,14 +121,17 @@ def test_wrong_weights_are_refused(name):
 
 def test_int8_holds_without_vnni(name, model, pictures):
     """There, sums of products saturate at 16 bits. A process chooses its instructions once."""
+    if not ARCHITECTURES[name].is_translated:
+        pytest.skip("it doesn't run in int8")
     np.save("pictures.npy", pictures)
     script = f"""
 import numpy as np
 from helpers import settings
 from flowers.backbones import open_backbone
-from flowers.features.cpu import cpu_engine
-network = cpu_engine(open_backbone(settings("model={name}").model), "auto").start()
-np.save("features.npy", network(list(np.load("pictures.npy"))))
+from flowers.engines.choosing import cpu_engine
+engine = cpu_engine(open_backbone(settings("model={name}").model), "auto")
+assert engine.precision == "int8"
+np.save("features.npy", engine.start()(list(np.load("pictures.npy"))))
 """
     process(sys.executable, "-c", script, ONEDNN_MAX_CPU_ISA="AVX2", PYTHONPATH=str(ROOT / "tests"))
     assert cosines(np.load("features.npy"), model(np.float32(pictures))).min() > 0.99

@@ -9,8 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from flowers import FlowersError, records
-from flowers.data.convert import Target, convert, prepare
-from flowers.data.decode import decode
+from flowers.data.convert.conversion import Target, convert
+from flowers.data.images.decode import decode
+from flowers.data.quick_selection import select_quickly
 from flowers.data.samples import Sample, Source
 from flowers.settings import SplitSettings
 
@@ -42,12 +43,12 @@ def test_round_trips_keep_pixels_labels_and_split(sizes, route, seed):
         Sample("same.png", label, lambda i=i: encode(noise(i))) for i, label in enumerate(labels)
     ]
     found, split = Source("directory", samples, list(sizes)), SplitSettings(0.2, 0.2, seed)
-    expected = summary(prepare(found, split))
+    expected = summary(select_quickly(found, split))
     for name, form in route:
         target = Target(Path(tempfile.mkdtemp(dir="."), name).absolute(), form)
         convert(found, split, target)
         found, split = source(target.path), SPLIT
-        assert summary(prepare(found, split)) == expected
+        assert summary(select_quickly(found, split)) == expected
 
 
 def test_shards_are_named_shuffled_and_readable_by_plain_tf_data(data, cli):
@@ -112,7 +113,7 @@ def test_copies_that_differ_in_metadata_stay_together():
             f"d/a/{index:02}.jpg",
             encode(noise(index // 2, (32, 32, 3)), "JPEG", comment=str(index)),
         )
-    splits = prepare(source("d"), SPLIT).splits
+    splits = select_quickly(source("d"), SPLIT).splits
     assert splits[::2] == splits[1::2]
 
 

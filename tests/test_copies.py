@@ -14,10 +14,10 @@ from flowers.audit.copies import are_among, at_least, find_copies, grey_thumbnai
 from flowers.audit.judge import Match
 from flowers.audit.scenes import without_scenes
 from flowers.audit.sketch import normalise
-from flowers.data import drawing
-from flowers.data.decode import decode
-from flowers.data.grouping import components
-from flowers.features.cache import new_row
+from flowers.data.graphs import components
+from flowers.data.images import drawing
+from flowers.data.images.decode import decode
+from flowers.engines.rows import new_row
 
 
 def thumbnails(contents, size=299):

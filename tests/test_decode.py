@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from flowers.data.decode import check, decode
+from flowers.data.images.decode import check, decode
 from flowers.errors import UnreadableImage
-from flowers.results.model_file import resized
+from flowers.model.keras_file import resized
 
 SMOOTH = Image.fromarray(noise(0, (6, 8, 3))).resize((160, 120), Image.Resampling.BICUBIC)
 

@@ -8,7 +8,7 @@ import pytest
 from helpers import encode, labelled, noise, put, source, tree
 
 from flowers import FlowersError
-from flowers.data import archive
+from flowers.data.sources import archive
 
 
 def test_nesting_suffixes_and_clutter():

@@ -9,11 +9,10 @@ from contextlib import suppress
 import numpy as np
 import pytest
 import requests
-from helpers import draw_folder, free_port, noise, put, rows
+from helpers import draw_folder, free_port, noise, put, rows, train
 from playwright.sync_api import sync_playwright
 
-import flowers
-from flowers import tables
+from flowers.system import csv_files
 
 HOSTILE = ["<script>alert(1)<script>", "=1+1\x1b[2J"]
 
@@ -27,7 +26,7 @@ def hostile(photos, tmp_path_factory):
     )
     (data / HOSTILE[1] / "11.jpg").unlink()
     put(data / HOSTILE[1] / "<b>.jpg", "unreadable")
-    return flowers.train(data, output=tmp_path_factory.mktemp("outputs") / "run")
+    return train(data, output=tmp_path_factory.mktemp("outputs") / "run")
 
 
 @pytest.fixture(scope="module")
@@ -81,7 +80,7 @@ def test_the_report_of_two_classes_keeps_names_as_text(hostile, visit):
 def test_the_report_of_200_classes(visit):
     images = np.array([noise(seed, (6, 6, 3)) for seed in range(400)])
     page = visit(
-        flowers.train(
+        train(
             (images, [f"class {seed // 2}" for seed in range(400)]),
             "train.epochs=2",
             "split.folds=2",
@@ -94,7 +93,7 @@ def test_the_report_of_200_classes(visit):
 def test_names_stay_text_in_tables_and_on_the_terminal(hostile, photos, cli):
     for path in hostile.folder.glob("*.csv"):
         assert not any(cell.startswith("=") for row in rows(path) for cell in row.values())
-    assert {row["label"] for row in tables.read(hostile.folder / "split.csv")} == set(HOSTILE)
+    assert {row["label"] for row in csv_files.read(hostile.folder / "split.csv")} == set(HOSTILE)
     assert "'=1+1\\x1b[2J" in cli("predict", hostile.folder, photos / "roses/0.jpg").out
 
 

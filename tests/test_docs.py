@@ -4,6 +4,7 @@ see test_export.py."""
 import re
 import shlex
 import shutil
+import sys
 import tomllib
 from pathlib import Path
 
@@ -13,8 +14,8 @@ from helpers import ROOT, noise, process, settings
 from PIL import Image
 
 import flowers
-from flowers.framework import load_keras
-from flowers.results import folder as run_folder
+from flowers.runs import folder as run_folder
+from flowers.system.framework import load_keras
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 COMMAND = re.compile(
@@ -39,6 +40,8 @@ def commands(page):
                 yield ["train", *arguments]
             case ["make", "train", *variables]:
                 yield ["train", *shlex.split(" ".join(variables).removeprefix("ARGS="))]
+            case ["python", "-m", "benchmarks", name, *_]:
+                process(sys.executable, "-m", "benchmarks", name, "--help", PYTHONPATH=str(ROOT))
             case _:
                 process(*words, "--dry-run", "--directory", ROOT)
 
@@ -108,8 +111,8 @@ def test_links_extras_and_benchmarks_exist(page):
     text = page.read_text()
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     assert set(re.findall(r'"\.\[(\w+)\]"', text)) <= set(project["optional-dependencies"])
-    for script in re.findall(r"benchmarks/\w+\.py", text):
-        assert (ROOT / script).exists()
+    for name in re.findall(r"python -m benchmarks ([a-z]\w+)", text):
+        assert (ROOT / f"benchmarks/{name}.py").exists()
     for path, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
         target = page.parent / path if path else page
         assert target.exists()

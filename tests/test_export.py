@@ -4,11 +4,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import CLASSES, ROOT, put
+from helpers import CLASSES, ROOT, put, train
 from PIL import Image
 
-import flowers
-from flowers.results.formats import FORMATS
+from flowers.model.formats import FORMATS
 
 OUTPUTS = {
     "keras": "model.keras",
@@ -21,7 +20,13 @@ OUTPUTS = {
 @pytest.fixture(scope="module")
 def tuned_dinov2(photos, tmp_path_factory):
     tune = ("train=finetune", "train.blocks=1", "train.epochs=1", "split.validation=0")
-    return flowers.train(photos, "model=dinov2", *tune, output=tmp_path_factory.mktemp("dinov2"))
+    return train(photos, "model=dinov2", *tune, output=tmp_path_factory.mktemp("dinov2"))
+
+
+@pytest.fixture(scope="module")
+def inception(photos, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("inception")
+    return train(photos, "model=inception_v3", "split.folds=0", output=folder)
 
 
 def test_a_fine_tuned_dinov2_predicts_as_its_keras_model_does(tuned_dinov2, photos):
@@ -35,7 +40,8 @@ def test_a_fine_tuned_dinov2_predicts_as_its_keras_model_does(tuned_dinov2, phot
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     ("trained", "kind"),
-    [("run", kind) for kind in FORMATS] + [("tuned_dinov2", "tflite"), ("tuned_dinov2", "onnx")],
+    [("run", kind) for kind in FORMATS]
+    + [(other, kind) for other in ("inception", "tuned_dinov2") for kind in ("tflite", "onnx")],
 )
 def test_each_export_works_with_its_documented_snippet(kind, trained, request, photos, cli, capfd):
     run = request.getfixturevalue(trained)

@@ -9,17 +9,17 @@ import time
 from pathlib import Path
 
 import numpy as np
-from helpers import FLOWERS, draw_folder, metrics, prepare, process, put, unshare
+from helpers import FLOWERS, SMALL, draw_folder, metrics, prepare, process, put, unshare
 
 import flowers
 
 
 def train(data, *overrides):
-    return [*FLOWERS, "train", f"data.path={data}", "split.folds=0", *overrides]
+    return [*FLOWERS, "train", f"data.path={data}", "split.folds=0", SMALL, *overrides]
 
 
 def kernel(folder):
-    return flowers.load(folder).head.kernel
+    return flowers.load(folder).classifier.head.kernel
 
 
 def hear_ctrl_c():
@@ -34,7 +34,7 @@ def stored(cache):
 def test_killed_again_and_again_it_ends_as_an_undisturbed_run(
     cold_cache, cache, tmp_path, monkeypatch
 ):
-    data, chance = draw_folder(tmp_path / "data", each=60, seed="killed"), random.Random(0)
+    data, rng = draw_folder(tmp_path / "data", each=60, seed="killed"), random.Random(0)
     command = train(data, "hydra.run.dir=run")
     moments = (
         (signal.SIGKILL, lambda before: stored(cold_cache) > before),
@@ -51,7 +51,7 @@ def test_killed_again_and_again_it_ends_as_an_undisturbed_run(
         )
         while running.poll() is None and not is_time(before):
             time.sleep(0.02)
-        time.sleep(chance.uniform(0, 0.2))
+        time.sleep(rng.uniform(0, 0.2))
         running.send_signal(how)
         assert "Traceback" not in running.communicate()[1]
         assert running.returncode and not Path("run/metrics.json").exists()
@@ -59,7 +59,9 @@ def test_killed_again_and_again_it_ends_as_an_undisturbed_run(
     process(*command)
     assert metrics("run")["features"]["computed"] == 0
     monkeypatch.setenv("FLOWERS_CACHE", str(cache))
-    assert np.array_equal(kernel("run"), flowers.train(data, "split.folds=0").head.kernel)
+    assert np.array_equal(
+        kernel("run"), flowers.train(data, "split.folds=0", SMALL).classifier.head.kernel
+    )
 
 
 def test_damaged_cache_files_are_rebuilt(run, photos, cold_cache):
@@ -67,7 +69,7 @@ def test_damaged_cache_files_are_rebuilt(run, photos, cold_cache):
     for pattern in (
         "features/*/*.chunk",
         "weights/*/*.safetensors",
-        "engines/*int8*/*.bin",
+        "engines/*/*.bin",
         "models/*/*.keras",
     ):
         for path in cold_cache.glob(pattern):
@@ -76,7 +78,7 @@ def test_damaged_cache_files_are_rebuilt(run, photos, cold_cache):
                 file.write(b"damage")
     process(*train(photos, "hydra.run.dir=run"))
     assert metrics("run")["features"]["computed"] == 36 and np.array_equal(
-        kernel("run"), run.head.kernel
+        kernel("run"), run.classifier.head.kernel
     )
     for path in cold_cache.glob("features/*/*.chunk"):
         os.truncate(path, path.stat().st_size - 1)
@@ -96,7 +98,7 @@ main()
     assert [one.wait() for one in running] == [0] * 4
     folders = list(Path("outputs").iterdir())
     assert sorted(metrics(folder)["features"]["computed"] for folder in folders) == [0, 0, 0, 36]
-    assert all(np.array_equal(kernel(folder), run.head.kernel) for folder in folders)
+    assert all(np.array_equal(kernel(folder), run.classifier.head.kernel) for folder in folders)
 
 
 def mounted(setup, command):
@@ -119,7 +121,7 @@ def test_a_read_only_or_full_cache_is_explained(photos, cold_cache):
 
 def test_read_only_data_trains_and_a_full_disk_leaves_no_false_model(run, photos):
     Path("small").mkdir()
-    setup = f"{read_only(photos)} && mount -t tmpfs -o size=20m none small"
+    setup = f"{read_only(photos)} && mount -t tmpfs -o size=8m none small"
     done = mounted(
         setup,
         [
@@ -148,7 +150,7 @@ def test_clearing_removes_only_what_flowers_wrote(photos, cold_cache, cli):
         for path in (cold_cache / "notes.txt", cold_cache / "datasets/mine/a.jpg", *inside)
     }
     listing = cli("cache").out
-    assert "features/inception_v3-int8" in listing and "95.5 MB" in listing
+    assert "features/mobilenet_v3-float32" in listing and "22.1 MB" in listing
     cli("cache", "--clear")
     assert {path for path in cold_cache.rglob("*") if path.is_file()} == mine
 
@@ -156,16 +158,16 @@ def test_clearing_removes_only_what_flowers_wrote(photos, cold_cache, cli):
 def test_remarks_are_seen_while_keras_is_imported_and_its_noise_isnt():
     script = """
 import os, threading
-from flowers import console, framework
+from flowers.system import console, framework, process
 has_begun, has_spoken = threading.Event(), threading.Event()
 def slow_import(real=framework.load_keras):
-    with console.silenced():
+    with process.silenced():
         has_begun.set()
         has_spoken.wait()
         os.write(2, b"noise")
     real()
 framework.load_keras = slow_import
-with framework.loading_keras() as start:
+with process.owned(), framework.loading_keras() as start:
     start()
     has_begun.wait()
     console.say("during")

@@ -1,28 +1,30 @@
 import shutil
 import subprocess
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import FLOWERS, metrics, put, rows, settings, source
+from helpers import FLOWERS, SMALL, metrics, put, rows, settings, source, train
 
 import flowers
-from flowers.backbones import inception_v3, open_backbone
-from flowers.data.decode import decode
-from flowers.training import finetune, tuner
-from flowers.training.head import Score
+from flowers.backbones import ARCHITECTURES, open_backbone
+from flowers.backbones.inception_v3 import INCEPTION_V3
+from flowers.data.images.decode import decode
+from flowers.training.finetune import finetuning, tuner
+from flowers.training.tasks import Score
 
 TUNE = ("train=finetune", "train.blocks=1", "train.epochs=2", "split.validation=0")
 
 
 @pytest.fixture(scope="module")
 def tuned(photos, tmp_path_factory):
-    return flowers.train(photos, *TUNE, output=tmp_path_factory.mktemp("tuned"))
+    return train(photos, *TUNE, output=tmp_path_factory.mktemp("tuned"))
 
 
-def changed_layers(run, *overrides):
-    pretrained = open_backbone(settings(*overrides).model).build()
+def changed_layers(run):
+    pretrained = open_backbone(settings(f"model={run.metrics['backbone']['name']}").model).build()
     return {
         layer.name
         for layer in run.model.get_layer("backbone").layers
@@ -36,8 +38,7 @@ def test_only_the_top_blocks_change_and_predictions_use_them(tuned, run, photos)
     found = tuned.metrics
     assert found["finetune"]["kept_epoch"] == 2 and found["headline"] == "test"
     assert found["backbone"]["weights_sha256"] != run.metrics["backbone"]["weights_sha256"]
-    changed = changed_layers(tuned)
-    assert len(changed) == 9 and all(name.startswith("Mixed_7c_branch") for name in changed)
+    assert changed_layers(tuned) == {"last_convolution", "final_features"}
     assert not list(tuned.folder.glob("checkpoint*"))
     assert "The fine-tuned model was kept" in (tuned.folder / "report.html").read_text()
     for row in rows(tuned.folder / "predictions.csv"):
@@ -51,7 +52,7 @@ def test_a_killed_run_resumes_to_the_same_model_and_refuses_changes(
 ):
     data, folder = shutil.copytree(photos, Path("own")).absolute(), Path("run").absolute()
     with Path("log").open("w") as log:
-        command = [*FLOWERS, "train", "data.path=own", *TUNE, "hydra.run.dir=run"]
+        command = [*FLOWERS, "train", "data.path=own", *TUNE, SMALL, "hydra.run.dir=run"]
         running = subprocess.Popen(command, stderr=log)
     while running.poll() is None and not (folder / "checkpoint.npz").exists():
         time.sleep(0.02)
@@ -105,9 +106,9 @@ def test_a_sweep_resumes_in_mid_trial_and_keeps_the_best_epoch(photos, cli, monk
     assert "would now run on" in cli("train", "resume=sweep", fails=True).err
 
 
-@pytest.mark.parametrize("rate", [1.0, 1e30])
+@pytest.mark.parametrize("rate", [100.0, 1e30])
 def test_it_never_ends_worse_than_its_start(rate, run, photos):
-    ruined = flowers.train(
+    ruined = train(
         photos, "train=finetune", train={"blocks": 1, "epochs": 1, "learning_rate": rate}
     )
     assert ruined.metrics["finetune"]["kept_epoch"] == 0
@@ -119,8 +120,8 @@ def test_it_never_ends_worse_than_its_start(rate, run, photos):
 def test_the_whole_network_in_bfloat16(photos, monkeypatch, tmp_path):
     shutil.copytree(photos, "own", ignore=shutil.ignore_patterns("[1-9]*.jpg"))
     monkeypatch.setattr(tuner, "_PROCESSOR", put(tmp_path / "cpuinfo", "flags: avx512_bf16"))
-    monkeypatch.setattr(inception_v3, "TUNING_SIZE", 75)
-    whole = flowers.train("own", "train=finetune", train={"blocks": 99, "epochs": 1})
+    monkeypatch.setitem(ARCHITECTURES, "inception_v3", replace(INCEPTION_V3, tuning_size=75))
+    whole = train("own", "model=inception_v3", "train=finetune", train={"blocks": 99, "epochs": 1})
     assert whole.metrics["finetune"]["precision"] == "mixed_bfloat16"
     assert {"Conv2d_1a_3x3", "Mixed_7c_branch1x1"} <= changed_layers(whole)
     assert {layer.dtype_policy.name for layer in whole.model.layers} == {"float32"}
@@ -143,7 +144,7 @@ def test_a_mistake_gets_one_message(cli, arguments, message):
 
 
 def test_arrays_resume_after_running_out_of_memory(photos, monkeypatch):
-    from flowers.training.tuned_model import TunedModel
+    from flowers.training.finetune.tuned_model import TunedModel
 
     def exhausted(*_, **__):
         raise RuntimeError("RESOURCE_EXHAUSTED")
@@ -153,13 +154,13 @@ def test_arrays_resume_after_running_out_of_memory(photos, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(TunedModel, "train_on_batch", exhausted)
         with pytest.raises(flowers.FlowersError, match=r"lower train\.batch_size"):
-            flowers.train(arrays, *TUNE[:3], output="run")
+            train(arrays, *TUNE[:3], output="run")
     with pytest.raises(flowers.FlowersError, match="Repeat that call"):
         flowers.train(resume="run")
 
     # The tuned model is kept where it does better on validation.
     verdicts = [Score(0.5, 1.0), Score(0.5, 0.9)]
-    monkeypatch.setattr(finetune, "_validation", lambda *_: verdicts.pop(0))
-    found = flowers.train(arrays, *TUNE[:3], resume="run").metrics
+    monkeypatch.setattr(finetuning, "_validation", lambda *_: verdicts.pop(0))
+    found = train(arrays, *TUNE[:3], resume="run").metrics
     assert found["finetune"]["kept_epoch"] and not verdicts
-    assert found["backbone"]["weights_sha256"] != inception_v3.WEIGHTS.sha256
+    assert found["backbone"]["weights_sha256"] != ARCHITECTURES["mobilenet_v3"].weights.sha256

@@ -4,22 +4,24 @@ import sys
 
 import numpy as np
 import pytest
-from helpers import metrics, noise, process, put, settings
+from helpers import SMALL, metrics, noise, process, put, settings
 
 from flowers import FlowersError
 from flowers.backbones import open_backbone
-from flowers.features import devices
-from flowers.features.batches import FixedBatches
+from flowers.engines import choosing, gpus
+from flowers.engines.batches import FixedBatches
 
 # Small images, because XLA is slow on a CPU.
 STAND_IN = """
-from flowers.backbones import inception_v3
+from dataclasses import replace
+from flowers.backbones import ARCHITECTURES
 from flowers.cli import main
-from flowers.features import devices, gpu, replicas
-devices._usable_gpu, gpu._BATCH_SIZE = lambda: "stand-in", 6
-inception_v3.SIZE = inception_v3.TUNING_SIZE = 75
+from flowers.engines import gpus, keras_engine, replicas
+gpus.usable_gpu, keras_engine._BATCH_SIZES["gpu"] = lambda: "stand-in", 6
+for name, architecture in ARCHITECTURES.items():
+    ARCHITECTURES[name] = replace(architecture, size=96, tuning_size=96)
 """
-TUNE = ("train", "device=gpu", "train=finetune", "train.blocks=1", "train.epochs=1")
+TUNE = ("train", SMALL, "device=gpu", "train=finetune", "train.blocks=1", "train.epochs=1")
 
 
 def test_it_trains_and_fine_tunes_under_jax_without_tensorflow(photos):
@@ -39,7 +41,7 @@ tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfigur
 {STAND_IN}
 replicas.tensorflow_gpus = lambda: ["CPU:0", "CPU:1"]
 
-from flowers.training.tuned_model import TunedModel
+from flowers.training.finetune.tuned_model import TunedModel
 step, seen = TunedModel.step, []
 def overflowing_once(model, inputs, labels, rate):
     if not seen:  # Only the second device's gradients overflow.
@@ -82,13 +84,13 @@ def test_batches_shrink_to_fit_memory(replicas):
 
 
 def test_an_unusable_gpu_is_explained(monkeypatch, tmp_path, capfd):
-    if devices._usable_gpu():
+    if gpus.usable_gpu():
         pytest.skip("this machine's GPU works")
-    backbone = open_backbone(settings().model)
+    backbone = open_backbone(settings(SMALL).model)
     with pytest.raises(FlowersError, match="no GPU is usable"):
-        devices.choose_engine(backbone, "auto", "gpu")
+        choosing.choose_engine(backbone, "auto", "gpu")
     put(tmp_path / "bin/nvidia-smi", "").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    assert devices.choose_engine(backbone, "auto", "auto").device == "cpu"
+    assert choosing.choose_engine(backbone, "auto", "auto").device == "cpu"
     assert '".[gpu]"' in capfd.readouterr().err

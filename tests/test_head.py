@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 from sklearn.linear_model import Ridge
 
 from flowers.training import ridge
-from flowers.training.bottleneck import Trainer
-from flowers.training.head import Examples
+from flowers.training.head import LabelledFeatures
+from flowers.training.tasks import SINGLE_LABEL
+from flowers.training.trainer import Trainer
 
 
 def clusters(sizes, width=64, signal=1.0, seed=0):
@@ -21,7 +22,7 @@ def clusters(sizes, width=64, signal=1.0, seed=0):
 
 
 def first(number, matrix, labels):
-    return Examples(matrix, labels, np.arange(number))
+    return LabelledFeatures(SINGLE_LABEL, matrix, labels, np.arange(number))
 
 
 @given(st.integers(0, 99), st.integers(3, 9))
@@ -51,7 +52,9 @@ def test_noise_gets_a_strong_penalty_and_copies_cant_talk_it_down():
     matrix, labels = clusters([50, 50], width=500, signal=0)
     plain = ridge.fit_start(first(100, matrix, labels), 2)
     copies = np.tile(np.arange(100), 3)
-    copied = ridge.fit_start(Examples(matrix[copies], labels[copies], np.arange(300), copies), 2)
+    copied = ridge.fit_start(
+        LabelledFeatures(SINGLE_LABEL, matrix[copies], labels[copies], np.arange(300), copies), 2
+    )
     assert plain.penalty > 1 > clear.penalty and copied.penalty == plain.penalty
 
 
@@ -64,13 +67,16 @@ def test_held_out_rows_have_no_say():
 
 def test_shards_lose_nothing_and_none_lacks_a_rare_class(monkeypatch):
     matrix, labels = clusters([2000, 1900, 100], signal=0.3)
-    train, rest = first(3000, matrix, labels), Examples(matrix, labels, np.arange(3000, 4000))
-    sharded = ridge.fit_start(train, 3).head.score(rest).accuracy
+    train, rest = (
+        first(3000, matrix, labels),
+        LabelledFeatures(SINGLE_LABEL, matrix, labels, np.arange(3000, 4000)),
+    )
+    sharded = ridge.fit_start(train, 3).head.score(rest).figure
     shards = ridge._shards(train.rows, train, 3)
     assert len(shards) == 3 and set(np.concatenate(shards)) == set(train.rows)
     assert all(np.bincount(labels[shard])[2] >= 30 for shard in shards)
     monkeypatch.setattr(ridge, "_SHARD_SIZES", (3000, 3000))
-    assert sharded == pytest.approx(ridge.fit_start(train, 3).head.score(rest).accuracy, abs=0.01)
+    assert sharded == pytest.approx(ridge.fit_start(train, 3).head.score(rest).figure, abs=0.01)
 
 
 def test_identical_features_and_single_images_give_finite_heads():
@@ -93,13 +99,13 @@ def test_every_setting_has_an_effect(change):
 
 
 def test_more_photos_of_a_class_dont_lower_its_recall(shared, real_run):
-    data = prepare(f"data.path={shared / 'flower_photos'}")
+    data = prepare(f"data.path={shared / 'flower_photos'}", "model=inception_v3")
     used = np.sort(data.selection.rows("train", "validation", "test"))
     common, rare = (used[data.selection.labels[used] == label] for label in (1, 2))
     trainer, recalls = Trainer(5, settings().train, 0, "cpu"), []
     for number in (20, 320):
         train = data.augmented(np.concatenate([common[:number], rare[:20]]))
         head = trainer.fit(train, start=data.start_for(train)).head
-        recalls.append([head.score(data.examples(new[-100:])).accuracy for new in (common, rare)])
+        recalls.append([head.score(data.labelled(new[-100:])).figure for new in (common, rare)])
     (before, _), (after, of_rare) = recalls
     assert after >= before > 0.9 and of_rare >= 0.8

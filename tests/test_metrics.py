@@ -5,20 +5,21 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 from sklearn import metrics as reference
 
-from flowers.results.metrics import confusion, measure
-from flowers.training.calibration import BOUNDS, fit_temperature
-from flowers.training.head import softmax
+from flowers.training.tasks import SINGLE_LABEL
+from flowers.training.temperature import BOUNDS, fit_temperature
 
 
 @pytest.mark.filterwarnings("ignore")
 @given(st.integers(0, 999), st.integers(2, 12), st.integers(1, 200))
 def test_metrics_match_scikit_learn(seed, classes, images):
-    chance, ids = np.random.default_rng(seed), list(range(classes))
-    labels = chance.integers(0, classes, images)
-    probabilities = softmax(chance.normal(size=(images, classes)) + np.eye(classes)[labels])
+    rng, ids = np.random.default_rng(seed), list(range(classes))
+    labels = rng.integers(0, classes, images)
+    probabilities = SINGLE_LABEL.probabilities(
+        rng.normal(size=(images, classes)) + np.eye(classes)[labels]
+    )
     predicted, found = (
         probabilities.argmax(axis=1),
-        measure(probabilities, labels, list(map(str, ids))),
+        SINGLE_LABEL.measure(probabilities, labels, list(map(str, ids))),
     )
 
     assert found["accuracy"] == pytest.approx(reference.accuracy_score(labels, predicted))
@@ -37,7 +38,8 @@ def test_metrics_match_scikit_learn(seed, classes, images):
         [list(one.values()) for one in found["by_class"].values()], np.transpose(by_class)
     )
     assert np.array_equal(
-        confusion(probabilities, labels), reference.confusion_matrix(labels, predicted, labels=ids)
+        SINGLE_LABEL.confusion(probabilities, labels),
+        reference.confusion_matrix(labels, predicted, labels=ids),
     )
     interval = binomtest(int((predicted == labels).sum()), images).proportion_ci(method="wilson")
     assert found["interval"] == pytest.approx(list(interval), abs=1e-6)
@@ -50,13 +52,17 @@ def test_metrics_match_scikit_learn(seed, classes, images):
 
 @pytest.mark.parametrize("temperature", [0.5, 1, 2.5])
 def test_calibration_recovers_the_temperature(temperature):
-    chance = np.random.default_rng(0)
-    logits = 2 * chance.normal(size=(4000, 5))
-    labels = (logits + chance.gumbel(size=logits.shape)).argmax(axis=1)
-    assert fit_temperature(logits * temperature, labels) == pytest.approx(temperature, rel=0.08)
+    rng = np.random.default_rng(0)
+    logits = 2 * rng.normal(size=(4000, 5))
+    labels = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
+    assert fit_temperature(SINGLE_LABEL, logits * temperature, labels) == pytest.approx(
+        temperature, rel=0.08
+    )
 
 
 def test_a_few_right_answers_dont_make_certainty_and_wrong_ones_stay_in_bounds():
     logits, labels = 3.0 * np.eye(2)[[0, 1] * 4], np.array([0, 1] * 4)
-    assert softmax(logits / fit_temperature(logits, labels)).max() == pytest.approx(0.9, abs=0.01)
-    assert fit_temperature(logits, 1 - labels) == pytest.approx(BOUNDS[1], rel=1e-3)
+    assert SINGLE_LABEL.probabilities(
+        logits / fit_temperature(SINGLE_LABEL, logits, labels)
+    ).max() == pytest.approx(0.9, abs=0.01)
+    assert fit_temperature(SINGLE_LABEL, logits, 1 - labels) == pytest.approx(BOUNDS[1], rel=1e-3)

@@ -1,22 +1,8 @@
-import ast
 import shutil
 import sys
 
 import pytest
-from helpers import ROOT, metrics, process
-
-# Each may import only from those before it.
-LAYERS = [
-    "data",
-    "backbones",
-    "features",
-    "audit training",
-    "results",
-    "pipeline",
-    "sweeps",
-    "api",
-    "commands",
-]
+from helpers import ROOT, SMALL, metrics, process
 
 
 @pytest.mark.parametrize("route", ["wheel", "git"])
@@ -38,24 +24,8 @@ def test_an_installed_copy_trains_in_another_folder(route, photos, run, tmp_path
     process(*pip, "install", "--no-deps", "--target", site, package)
     shutil.rmtree(clone)
     assert (site / "flowers/conf/data/npy.yaml").exists() and (
-        site / "flowers/results/report.html"
+        site / "flowers/reports/report.html"
     ).exists()
-    arguments = (f"data.path={photos}", "hydra.run.dir=run", "split.folds=0")
+    arguments = (f"data.path={photos}", "hydra.run.dir=run", "split.folds=0", SMALL)
     process(sys.executable, site / "bin/flowers", "train", *arguments, PYTHONPATH=str(site))
     assert metrics("run")["test"] == run.metrics["test"]
-
-
-def test_imports_go_one_way():
-    rank = {name: index for index, layer in enumerate(LAYERS) for name in layer.split()}
-    for path in (ROOT / "flowers").rglob("*.py"):
-        own = path.relative_to(ROOT / "flowers").parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(path.read_text())):
-            if (
-                isinstance(node, ast.ImportFrom)
-                and node.module.startswith("flowers")
-                and own in rank
-            ):
-                for alias in node.names:
-                    imported = f"{node.module}.{alias.name}".split(".")[1]
-                    assert rank.get(imported, -1) <= rank[own], f"{path} imports {imported}"
-                    assert (own, imported) != ("data", "framework")

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import pandas
 import pytest
-from helpers import CLASSES, noise, process, put, rows, source
+from helpers import CLASSES, noise, process, put, rows, source, train
 from PIL import Image
 
 import flowers
 from flowers import records
-from flowers.data.decode import decode
+from flowers.data.images.decode import decode
 
 
 def test_files_folders_globs_and_bad_files(run, photos, cli):
@@ -116,7 +116,7 @@ def test_evaluate_asks_for_names_and_doesnt_guess(run, photos, cli):
 
 def test_a_changed_model_is_refused_whatever_the_cache_holds(run, photos, cli, monkeypatch):
     changed = flowers.load(shutil.copytree(run.folder, "changed"))
-    layer = changed.model.get_layer("backbone").get_layer("Conv2d_1a_3x3")
+    layer = changed.model.get_layer("backbone").get_layer("stem")
     layer.kernel.assign(-layer.kernel)
     changed.model.save("changed/model.keras")
     for command, *arguments in (
@@ -140,7 +140,7 @@ def greys(photos):
 
 @pytest.fixture(scope="module")
 def grey_run(greys, tmp_path_factory):
-    return flowers.train(greys, "split.folds=0", output=tmp_path_factory.mktemp("grey"))
+    return train(greys, "split.folds=0", output=tmp_path_factory.mktemp("grey"))
 
 
 def test_arrays_are_read_with_the_range_that_was_trained_on(grey_run, greys, cli, capfd):

@@ -36,7 +36,7 @@ def test_a_local_ray_is_on_loopback_and_has_no_reporting_server():
     script = """
 import psutil, subprocess
 subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
-from flowers.features.cluster import connect
+from flowers.engines.ray_connection import connect
 assert connect(None)["CPU"]
 import ray
 assert ray.get(ray.remote(lambda: 1).remote()) == 1

@@ -5,10 +5,11 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import SPLIT, rows, source
+from helpers import SPLIT, rows, source, train
 
 import flowers
-from flowers.data import convert, writers
+from flowers.data.convert import writers
+from flowers.data.quick_selection import select_quickly
 
 
 @pytest.mark.parametrize(
@@ -26,7 +27,7 @@ from flowers.data import convert, writers
 def test_sources(shared, path, classes, counts, said):
     found = source(shared / path)
     assert (found.classes[0], len(found.classes)) == classes
-    assert tuple(convert.prepare(found, SPLIT).counts().values()) == counts
+    assert tuple(select_quickly(found, SPLIT).counts().values()) == counts
     assert said in " ".join(found.notes + found.warnings)
 
 
@@ -52,7 +53,7 @@ def test_binary_and_text_examples_agree(shared, cli):
 
 
 def test_the_python_2_bundle_trains(shared):
-    run = flowers.train(shared / "npy/flower_processed_data.npy")
+    run = train(shared / "npy/flower_processed_data.npy")
     assert [row["split"] for row in rows(run.folder / "predictions.csv")] == ["validation"] * 2 + [
         "test"
     ] * 2

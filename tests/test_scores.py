@@ -7,12 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import EDITS, encode, metrics, prepare, put, rows, with_splits
+from helpers import EDITS, encode, metrics, prepare, put, rows, train, with_splits
 
-import flowers
-from flowers.data import drawing
-from flowers.results import outcome, summary
+from flowers.data.images import drawing
+from flowers.reports import summary
+from flowers.runs import outcome
 from flowers.training import fold_plan
+from flowers.training.tasks import SINGLE_LABEL
 
 QUICK = "train.epochs=2"
 
@@ -57,25 +58,28 @@ def test_copies_dont_flatter_a_sweep(augmented, cli):
     assert all(float(row["validation_accuracy"]) <= 0.6 for row in rows(Path("sweep/sweep.csv")))
     best = metrics("sweep/best")
     assert best[best["headline"]]["accuracy"] <= 0.6
-    assert "optimistic" in " ".join(summary.remarks(best))
+    assert "optimistic" in " ".join(summary.remarks(SINGLE_LABEL, best))
 
 
 def test_large_data_stops_folding_once_it_has_enough(augmented, monkeypatch):
     monkeypatch.setattr(fold_plan, "FEWEST_FOR_A_HEADLINE", 10)
     monkeypatch.setattr(fold_plan, "_ENOUGH_DISTINCT_IMAGES", 12)
-    assert flowers.train(augmented, QUICK).metrics["cross_validation"]["images"] == 64
+    assert train(augmented, QUICK).metrics["cross_validation"]["images"] == 64
 
 
 def test_an_own_test_set_of_copies_gives_way_to_folds_of_the_training_images(augmented, cli):
     for path in augmented.glob("*/*"):
         split = "test" if path.stem.endswith("_1") else "train"
         put(Path("data", split, path.parent.name, path.name), path.read_bytes())
-    found = flowers.train("data", QUICK, output="run").metrics
+    found = train("data", QUICK, output="run").metrics
     assert "trained on 40 of these 40" in cli("evaluate", "run", "data/test").err
     assert "test" not in found and found["headline"] == "cross_validation"
     assert found["cross_validation"]["images"] == 120
-    without_folds = flowers.train("data", QUICK, "split.folds=0").metrics
-    assert without_folds["headline"] is None and "are copies" in summary.remarks(without_folds)[0]
+    without_folds = train("data", QUICK, "split.folds=0").metrics
+    assert (
+        without_folds["headline"] is None
+        and "are copies" in summary.remarks(SINGLE_LABEL, without_folds)[0]
+    )
 
 
 def test_the_datas_own_images_are_the_headline_however_few(photos, cli):
@@ -85,13 +89,13 @@ def test_the_datas_own_images_are_the_headline_however_few(photos, cli):
     assert "6 test images of the data's own split, too few" in output.out
     assert "split.seed can change nothing" in output.err
 
-    folded = flowers.train(data, QUICK, "split.folds=2").metrics
+    folded = train(data, QUICK, "split.folds=2").metrics
     assert (folded["headline"], folded["cross_validation"]["images"]) == ("test", 27)
-    afresh = flowers.train(data, QUICK, "split.folds=2", "split.own=false").metrics
+    afresh = train(data, QUICK, "split.folds=2", "split.own=false").metrics
     assert (afresh["headline"], afresh["cross_validation"]["images"]) == ("cross_validation", 36)
 
     shutil.rmtree(data / "test")
-    assert flowers.train(data, QUICK).metrics["headline"] == "validation"
+    assert train(data, QUICK).metrics["headline"] == "validation"
 
 
 def test_a_small_own_test_set_is_joined_by_a_large_validation_set(photos, monkeypatch):
@@ -99,7 +103,7 @@ def test_a_small_own_test_set_is_joined_by_a_large_validation_set(photos, monkey
     for old, new in (("val", "swap"), ("test", "val"), ("swap", "test")):
         (data / old).rename(data / new)
     monkeypatch.setattr(outcome, "FEWEST_FOR_A_HEADLINE", 5)
-    run = flowers.train(data, QUICK)
+    run = train(data, QUICK)
     assert (run.metrics["headline"], run.metrics["held_out"]["images"]) == ("held_out", 9)
     assert "own 9 validation and test images" in (run.folder / "report.html").read_text()
 
@@ -131,7 +135,7 @@ def test_evaluate_recognises_training_images_in_arrays(run, photos, cli, name):
 )
 def test_the_verdict_on_guessing(accuracy, low, verdict):
     score = {"accuracy": accuracy, "interval": [low, 1], "baseline_accuracy": 0.7}
-    said = summary.against_guessing(score)
+    said = summary.against_guessing(SINGLE_LABEL, score)
     assert verdict in said and ("no better" in said) == ("no better" in verdict)
 
 

@@ -10,8 +10,8 @@ import tensorflow as tf
 from helpers import SPLIT, encode, noise, put, save_bundle, source
 
 import flowers
-from flowers.data import convert
-from flowers.data.decode import decode
+from flowers.data.images.decode import decode
+from flowers.data.quick_selection import select_quickly
 from flowers.data.samples import SPLITS
 
 NAMES = ["猫", "A+", "red_rose"]
@@ -118,7 +118,7 @@ def test_pixels_labels_and_splits(path):
     assert [one.name for one in source(path, kind=found.kind).samples] == [
         one.name for one in found.samples
     ]
-    assert convert.prepare(found, SPLIT).counts() == {
+    assert select_quickly(found, SPLIT).counts() == {
         "train": 12,
         "validation": 3,
         "test": 3,

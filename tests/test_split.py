@@ -9,11 +9,12 @@ from helpers import SPLIT
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flowers import FlowersError, tables
+from flowers import FlowersError
 from flowers.data.folds import make_folds
 from flowers.data.samples import SPLITS, Entry, Sample
 from flowers.data.selection import Selection
 from flowers.data.split import divide
+from flowers.system import csv_files
 
 images = st.lists(st.tuples(st.integers(0, 80), st.sampled_from("abc")), min_size=1, max_size=120)
 seeds = st.integers(0, 1000)
@@ -171,7 +172,7 @@ def test_reuse_keeps_old_images_where_they_were_and_divides_new_ones(tmp_path):
     entries = distinct(200)
     before = splits(entries[:100], seed=5)
     listed = zip(before, (one.content_hash for one in entries), strict=False)
-    tables.write(tmp_path / "split.csv", ("split", "content_hash"), listed)
+    csv_files.write(tmp_path / "split.csv", ("split", "content_hash"), listed)
     after = splits(entries, reuse=str(tmp_path))
     assert after[:100] == before
     assert Counter(after) == {"train": 160, "validation": 20, "test": 20}
@@ -184,7 +185,7 @@ def test_reuse_puts_new_files_in_the_datas_own_splits(tmp_path):
     old = train[:30] + test[:10]
     before = splits(old)
     listed = zip(before, (one.content_hash for one in old), strict=True)
-    tables.write(tmp_path / "split.csv", ("split", "content_hash"), listed)
+    csv_files.write(tmp_path / "split.csv", ("split", "content_hash"), listed)
     after = splits(old + train[30:] + test[10:], reuse=str(tmp_path))
     assert after[:40] == before and after[70:] == ["test"] * 30
     assert Counter(after[40:70]) == {"train": 27, "validation": 3}

@@ -9,7 +9,7 @@ import pytest
 from helpers import ROOT, SPLIT, metrics, process, rows, source
 
 import flowers
-from flowers.data.convert import prepare
+from flowers.data.quick_selection import select_quickly
 
 RELEASE = "d5195fe"
 FORMS = {"folder": "directory", "shards": "tfrecord", "arrays.npz": "npy", "bundle.npy": "npy"}
@@ -65,7 +65,7 @@ def test_a_run_gives_the_same_predictions(stored, cli):
 
 @pytest.mark.parametrize("name", FORMS)
 def test_a_conversion_keeps_its_labels_and_split(stored, name):
-    selection = prepare(source(stored / name), SPLIT)
+    selection = select_quickly(source(stored / name), SPLIT)
     labels = (entry.sample.label for entry in selection.entries)
     expected = [(row["label"], row["split"]) for row in rows(stored / "run/split.csv")]
     assert sorted(zip(labels, selection.splits, strict=True)) == sorted(expected)

@@ -6,7 +6,7 @@ from helpers import metrics, rows
 
 from flowers.sweeps import trials
 from flowers.sweeps.ranking import Ranking
-from flowers.sweeps.trials import Trial
+from flowers.sweeps.trial_record import Trial
 
 
 @pytest.fixture
@@ -90,15 +90,15 @@ def test_a_stopped_search_resumes_as_if_undisturbed(sweep, cli, monkeypatch):
         "train.epochs=3",
     )
     sweep(*search, folder="whole")
-    train, trained = trials._train, []
+    train, trained = trials.TrialRunner._train, []
 
-    def interrupted_once(trial, *others):
+    def interrupted_once(runner, trial, *others):
         trained.append(trial.name)
         if len(trained) == 4:
             raise KeyboardInterrupt
-        return train(trial, *others)
+        return train(runner, trial, *others)
 
-    monkeypatch.setattr(trials, "_train", interrupted_once)
+    monkeypatch.setattr(trials.TrialRunner, "_train", interrupted_once)
     sweep(*search, folder="stopped", fails=True)
     cli("train", "resume=stopped")
     assert trained == ["0", "1", "2", "3", "3", "4"]

@@ -3,7 +3,8 @@ from helpers import labelled, put, source, tree
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flowers import FlowersError, tables
+from flowers import FlowersError
+from flowers.system import csv_files
 
 EXPECTED = {"img/a.png": "red, dark", "img/b.png": "猫"}
 
@@ -54,5 +55,5 @@ def test_what_is_ambiguous_gets_a_message(content, error):
 
 @given(st.text("=+-@'\t\ra1", max_size=4))
 def test_the_escape_defuses_formulas_and_is_undone(text):
-    assert not tables.escape(text).startswith(tuple("=+-@\t\r"))
-    assert tables.unescape(tables.escape(text)) == text
+    assert not csv_files.escape(text).startswith(tuple("=+-@\t\r"))
+    assert csv_files.unescape(csv_files.escape(text)) == text

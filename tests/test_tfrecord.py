@@ -10,8 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from flowers import FlowersError, records
-from flowers.data import convert, framing
-from flowers.data.decode import decode
+from flowers.data.images.decode import decode
+from flowers.data.quick_selection import select_quickly
+from flowers.data.sources.tfrecord import framing
 
 PIXELS = [noise(seed) for seed in range(4)]
 WIDE = noise(0, (8, 18, 3))
@@ -121,7 +122,7 @@ def test_a_split_without_labels_counts_as_missing():
     write(encoded, "d/train.tfrec")
     write(lambda p, i: encoded(255 - p, -1), "d/validation.tfrec")
     write(lambda p, i: {"image": encode(p // 2)}, "d/test.tfrec")
-    assert convert.prepare(source("d"), SPLIT).counts() == {
+    assert select_quickly(source("d"), SPLIT).counts() == {
         "train": 4,
         "validation": 0,
         "test": 0,

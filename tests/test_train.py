@@ -15,22 +15,24 @@ from helpers import (
     rows,
     settings,
     source,
+    train,
     tree,
 )
 
-import flowers
-from flowers.data.decode import decode
-from flowers.features import extract
-from flowers.framework import load_keras
+from flowers.data.images.decode import decode
+from flowers.features import extraction
 from flowers.settings import USUAL_SPLIT
-from flowers.training.bottleneck import Trainer
-from flowers.training.head import Examples
+from flowers.system.framework import load_keras
+from flowers.training.head import LabelledFeatures
+from flowers.training.tasks import SINGLE_LABEL
+from flowers.training.trainer import Trainer
 
 
 def test_train_py_works_with_no_data_and_no_noise():
     done = process(sys.executable, ROOT / "train.py", "data=tfrecord")
     (folder,) = Path("outputs").iterdir()
     found = metrics(folder)
+    assert (found["backbone"]["name"], found["precision"]) == ("inception_v3", "int8")
     assert found["counts"] == {"train": 200, "validation": 25, "test": 25, "skipped": 0}
     assert found["headline"] == "cross_validation" and found["cross_validation"]["accuracy"] > 0.95
     assert "cross-validated" in done.stdout and f"predict {folder}" in done.stdout
@@ -49,7 +51,7 @@ def test_the_run_folder(run):
     }
     assert {name: (run.folder / name).read_text().split("\n")[0] for name in headers} == headers
     assert (run.folder / "labels.txt").read_text().splitlines() == run.metrics["classes"] == CLASSES
-    assert (run.metrics["format_version"], run.metrics["precision"]) == (1, "int8")
+    assert (run.metrics["format_version"], run.metrics["precision"]) == (1, "float32")
     tested = [row for row in rows(run.folder / "predictions.csv") if row["split"] == "test"]
     assert len(tested) == run.metrics["counts"]["test"] == 3
     assert (
@@ -87,7 +89,7 @@ def test_the_usual_split_is_the_configs():
 
 def test_a_file_that_changes_in_mid_run_doesnt_reach_the_cache(photos, cold_cache, monkeypatch):
     shutil.copytree(photos, "own", ignore=shutil.ignore_patterns("[3-9].jpg", "1?.jpg"))
-    hash_samples = extract.hash_samples
+    hash_samples = extraction.hash_samples
 
     def hash_and_then_change(samples):
         hashed = hash_samples(samples)
@@ -95,7 +97,7 @@ def test_a_file_that_changes_in_mid_run_doesnt_reach_the_cache(photos, cold_cach
         return hashed
 
     with monkeypatch.context() as patch:
-        patch.setattr(extract, "hash_samples", hash_and_then_change)
+        patch.setattr(extraction, "hash_samples", hash_and_then_change)
         (skipped,) = prepare("data.path=own").selection.skipped
     assert skipped.sample == "daisy/0.jpg" and "changed" in skipped.reason
     put("own/daisy/0.jpg", (photos / "daisy/0.jpg").read_bytes())
@@ -108,13 +110,15 @@ def test_only_what_changed_is_computed(photos, cold_cache):
     put("own/daisy/0.jpg", (photos / "daisy/5.jpg").read_bytes())
     features = prepare("data.path=own").features
     assert (features.computed, features.cached) == (1, 8)
-    assert prepare("data.path=own", "model.precision=float32").features.computed == 9
+    assert prepare("data.path=own", "model.features=final_pool").features.computed == 9
 
 
 def test_features_on_disk_train_the_same_head(run, photos, monkeypatch):
-    monkeypatch.setattr(extract, "_MOST_BYTES_IN_MEMORY", 0)
+    monkeypatch.setattr(extraction, "_MOST_BYTES_IN_MEMORY", 0)
     assert isinstance(prepare(f"data.path={photos}").features.matrix, np.memmap)
-    assert np.array_equal(flowers.train(photos, split={"folds": 0}).head.kernel, run.head.kernel)
+    assert np.array_equal(
+        train(photos, split={"folds": 0}).classifier.head.kernel, run.classifier.head.kernel
+    )
 
 
 def test_unreadable_images_are_listed_until_they_are_a_tenth(photos, cli):
@@ -136,7 +140,7 @@ def test_unreadable_images_are_listed_until_they_are_a_tenth(photos, cli):
 def test_arrays_in_memory_and_nothing_held_out(photos):
     samples = source(photos).samples[::6]
     images = np.array([decode(sample.content(), 64) for sample in samples])
-    run = flowers.train(
+    run = train(
         (images / 255, [sample.label for sample in samples]), "train.epochs=5", split={"folds": 0}
     )
     assert run.metrics["headline"] is None and run.metrics["counts"]["train"] == 6
@@ -199,21 +203,21 @@ def test_validation_chooses_the_epoch_unless_it_is_too_small(held_out, chosen):
     labels = np.int32((matrix[:, 0] > 0) ^ (np.arange(300) >= 200))  # Learning only hurts these.
     trainer = Trainer(2, settings("train.epochs=6", "train.learning_rate=0.01").train, 0, "cpu")
     train, validation = (
-        Examples(matrix, labels, np.arange(*span)) for span in ((0, 200), (200, 200 + held_out))
+        LabelledFeatures(SINGLE_LABEL, matrix, labels, np.arange(*span))
+        for span in ((0, 200), (200, 200 + held_out))
     )
     assert trainer.fit(train, validation).number == chosen
 
 
 def test_a_thousand_classes():
-    chance = np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     labels = np.int32(np.arange(5000) % 1000)
-    matrix = np.float16(chance.normal(size=(1000, 256))[labels] + chance.normal(size=(5000, 256)))
+    matrix = np.float16(rng.normal(size=(1000, 256))[labels] + rng.normal(size=(5000, 256)))
     train, validation = (
-        Examples(matrix, labels, np.arange(*span)) for span in ((0, 4000), (4000, 5000))
+        LabelledFeatures(SINGLE_LABEL, matrix, labels, np.arange(*span))
+        for span in ((0, 4000), (4000, 5000))
     )
-    assert (
-        Trainer(1000, settings().train, 0, "cpu").fit(train, validation).validation.accuracy > 0.95
-    )
+    assert Trainer(1000, settings().train, 0, "cpu").fit(train, validation).validation.figure > 0.95
 
 
 @pytest.mark.parametrize("has_room", [True, False])
@@ -226,7 +230,7 @@ def test_the_model_is_the_same_whatever_the_cache_and_the_callers_precision(
     config = load_keras().config
     config.set_dtype_policy("mixed_float16")
     try:
-        own = flowers.train(photos, "split.folds=0")
+        own = train(photos, "split.folds=0")
         assert config.dtype_policy().name == "mixed_float16"
     finally:
         config.set_dtype_policy("float32")

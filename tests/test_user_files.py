@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import flowers
-from flowers import cache_folder, storage
-from flowers.results import folder as run_folder
-from flowers.results import recorder
-from flowers.results.dashboard import Dashboard
-from flowers.written import LIST, Written
+from flowers.reports import recorder
+from flowers.reports.dashboard import Dashboard
+from flowers.runs import folder as run_folder
+from flowers.system import cache_folder, storage
+from flowers.system.written import LIST, Written
 
 QUICK = ("split.folds=0", "train.epochs=1")
 
@@ -187,6 +187,6 @@ def test_errors_in_the_audit_dashboards_and_report_dont_cost_the_model(
     assert "without the audit" in cli("train", f"data.path={photos}", "hydra.run.dir=a", *QUICK).err
     assert set(metrics("a")["failed"]) == {"audit", "dashboards"}
     assert "the audit failed" in Path("a/report.html").read_text()
-    monkeypatch.setattr(recorder.report, "render", fail)
+    monkeypatch.setattr(recorder.page, "render", fail)
     assert "report.html" not in cli("train", f"data.path={photos}", "hydra.run.dir=b", *QUICK).out
     assert flowers.load("b").predict(photos / "roses/0.jpg")[0].predicted == "roses"

@@ -1,21 +1,20 @@
 import shutil
 
 import numpy as np
-from helpers import encode, noise, prepare
+from helpers import encode, noise, prepare, train
 from hypothesis import given
 from hypothesis import strategies as st
 
-import flowers
-from flowers.data.decode import decode
-from flowers.data.views import View
-from flowers.training.bottleneck import Trainer
+from flowers.data.images.decode import decode
+from flowers.data.images.views import View
+from flowers.training.trainer import Trainer
 
 
 @given(st.text(), st.integers(1, 40), st.integers(1, 40), st.sampled_from([1, 3, 4]))
 def test_any_picture_has_any_view_and_a_seed_repeats_it(seed, height, width, channels):
     pixels = noise(0, (height, width, channels))
-    seen = decode(pixels, 16, View.drawn(seed))
-    assert seen.shape == (16, 16, 3) and np.array_equal(seen, decode(pixels, 16, View.drawn(seed)))
+    seen = decode(pixels, 16, View.random(seed))
+    assert seen.shape == (16, 16, 3) and np.array_equal(seen, decode(pixels, 16, View.random(seed)))
 
 
 def test_a_view_crops_mirrors_and_brightens():
@@ -28,11 +27,11 @@ def test_views_are_cached_and_never_of_held_out_images(photos, cold_cache, monke
     shutil.copytree(photos, "own", ignore=shutil.ignore_patterns("[5-9].jpg", "1?.jpg"))
     split = ("split.validation=0.2", "split.test=0.2")
     plain = prepare("data.path=own", *split)
-    train = plain.selection.rows("train")
-    assert prepare("data.path=own", *split, "train.views=1").features.computed == len(train) == 9
+    trained = plain.selection.rows("train")
+    assert prepare("data.path=own", *split, "train.views=1").features.computed == len(trained) == 9
     data = prepare("data.path=own", *split, "train.views=2")
     assert (data.features.computed, data.features.cached) == (9, 24)
-    assert sorted(data.viewed) == sorted([*train, *train])
+    assert sorted(data.viewed) == sorted([*trained, *trained])
     assert np.array_equal(data.features.matrix[:15], plain.features.matrix)
     assert len(np.unique(data.features.matrix, axis=0)) == 33
 
@@ -40,7 +39,7 @@ def test_views_are_cached_and_never_of_held_out_images(photos, cold_cache, monke
     monkeypatch.setattr(
         Trainer, "fit", lambda *given, **named: (fitted.append(given[1]), fit(*given, **named))[1]
     )
-    run = flowers.train("own", *split, "train.views=2", "split.folds=2")
+    run = train("own", *split, "train.views=2", "split.folds=2")
     assert run.metrics["counts"]["train"] == 9 and len(fitted[0].rows) == 27
     origin = np.concatenate([np.arange(15), data.viewed])
     for examples in fitted:  # No fold trains on a view of an image that it holds out.
