@@ -1,4 +1,7 @@
-"""`python train.py [OVERRIDES]` is `flowers train [OVERRIDES]`."""
+"""`python train.py [OVERRIDES]` is `flowers train [OVERRIDES]`.
+
+That runs a function under @hydra.main. Hydra's tab completion looks for those words in this file.
+"""
 
 import sys
 

@@ -18,7 +18,10 @@ def main() -> None:
         own = commands.add_parser(
             name, help=module.__doc__.splitlines()[0], description=module.__doc__
         )
-        own.add_argument("photos", type=Path, metavar="PHOTOS", help="a folder per class")
+        count = "?" if getattr(module, "PHOTOS_ARE_OPTIONAL", False) else None
+        own.add_argument(
+            "photos", type=Path, nargs=count, metavar="PHOTOS", help="a folder per class"
+        )
         if hasattr(module, "add_arguments"):
             module.add_arguments(own)
         own.set_defaults(benchmark=module)
@@ -26,4 +29,5 @@ def main() -> None:
     options.benchmark.main(options)
 
 
-main()
+if __name__ == "__main__":
+    main()

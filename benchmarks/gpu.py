@@ -1,85 +1,144 @@
-"""The GPU engine: its features against float32, and its speed beside timm.
+"""Proves a GPU: checks each backbone on it, then times JPEGs to a trained head beside timm.
 
-Works offline under any Keras backend, in an environment that also has timm.
+It works offline under any Keras backend. Without PHOTOS it draws its own pictures.
 """
 
+import json
+import os
+import random
 import sys
-import time
+import tempfile
 from argparse import ArgumentParser, Namespace
+from concurrent.futures import ProcessPoolExecutor
+from importlib.util import find_spec
+from multiprocessing import get_context
 from pathlib import Path
+from statistics import median
 
-import numpy as np
-
-from benchmarks.harness import PEERS, machine, verdict
-from flowers.backbones import inception_v3, open_backbone, weights
-from flowers.data.sources.opening import open_source
-from flowers.engines.choosing import choose_engine
-from flowers.engines.computing import compute
-from flowers.settings import DataSettings, ModelSettings
+from benchmarks import inputs
+from benchmarks.harness import PEERS, ROOT, machine, run_and_time, timed, verdict
+from flowers.backbones import ARCHITECTURES, weights
+from flowers.data.images import drawing
+from flowers.errors import FlowersError
+from flowers.system import framework, storage
 from flowers.system.parallel import usable_cores
 
-CHECKED = 128
-
-
-def features(samples, engine) -> np.ndarray:
-    return np.stack([row["features"] for row in compute(samples, engine)])
-
-
-def timm_features(photos: Path, weights_file: Path, number: int) -> tuple[np.ndarray, float]:
-    """Float32 features of the first photos, and images a second with autocast once warm."""
-    import torch
-
-    sys.path.append(str(PEERS))
-    from common import image_folder, inception
-
-    model = inception(weights_file).cuda().to(memory_format=torch.channels_last)
-    images = image_folder(photos)
-    with torch.inference_mode():
-        torch.backends.cudnn.allow_tf32 = False
-        exact = model(torch.stack([images[index][0] for index in range(CHECKED)]).cuda())
-        torch.backends.cudnn.benchmark = True
-        repeated = torch.utils.data.Subset(images, [index % len(images) for index in range(number)])
-        loader = torch.utils.data.DataLoader(
-            repeated, 128, num_workers=usable_cores(), pin_memory=True, persistent_workers=True
-        )
-        for _ in ("warm up", "timed"):
-            start = time.perf_counter()
-            with torch.autocast("cuda"):
-                outputs = [
-                    model(batch.cuda(non_blocking=True).to(memory_format=torch.channels_last))
-                    for batch, _ in loader
-                ]
-            torch.cat(outputs).cpu()
-    return exact.cpu().numpy(), number / (time.perf_counter() - start)
+PHOTOS_ARE_OPTIONAL = True
+CHECKS = ("features", "train", "fine-tune", "predict", "full card")
+TIMM_NAMES = {"inception_v3": "inception_v3", "mobilenet_v3": "mobilenetv3_large_100"}
+CHECKED_PHOTOS, REHEARSED_PHOTOS, PAIRS = 240, 60, 3
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--weights", help="a local model.safetensors")
-    parser.add_argument("--images", type=int, default=20_480, help="the photos are repeated")
+    parser.add_argument("--models", nargs="+", default=list(ARCHITECTURES), choices=ARCHITECTURES)
+    parser.add_argument("--weights", type=Path, help="a folder of MODEL.safetensors files")
+    parser.add_argument("--images", type=int, default=inputs.PHOTO_COUNT, help="how many are timed")
+    parser.add_argument("--rehearse", action="store_true", help="the CPU stands in for a GPU")
 
 
 def main(options: Namespace) -> None:
-    samples = open_source(str(options.photos), DataSettings()).labelled
-    backbone = open_backbone(ModelSettings("inception_v3", options.weights, "auto", "all_blocks"))
+    os.environ["HF_HUB_OFFLINE"] = "1"
+    weight_files = {name: find_weights(name, options.weights) for name in options.models}
+    if options.rehearse:
+        os.environ["FLOWERS_REHEARSAL"] = "1"
+    with tempfile.TemporaryDirectory(dir=ROOT / "outputs") as name:
+        folder = Path(name)
+        os.environ["FLOWERS_CACHE"] = str(folder / "cache")
+        number = REHEARSED_PHOTOS if options.rehearse else options.images
+        photos = make_photos(options.photos, folder / "photos", number)
+        few = inputs.filled_up(photos, folder / "few", min(number, CHECKED_PHOTOS))
+        results = {name: check(name, path, few, folder) for name, path in weight_files.items()}
+        has_passed = all(
+            results[name].get(title, {}).get("passed") for name in results for title in CHECKS
+        )
+        timed_name = next((name for name in options.models if name in TIMM_NAMES), None)
+        print_table(results, options.rehearse)
+        if has_passed and timed_name:
+            race(timed_name, weight_files[timed_name], photos, folder, options.rehearse)
+    if not has_passed:
+        sys.exit("Not every check passed.")
 
-    engine = choose_engine(backbone, "auto", "gpu")
-    start = time.perf_counter()
-    mixed = features(samples[:CHECKED], engine).astype(np.float32)
-    print(f"{machine()}; {engine}; first batch after {time.perf_counter() - start:.1f} s")
-    start = time.perf_counter()
-    features([samples[index % len(samples)] for index in range(options.images)], engine)
-    speed = options.images / (time.perf_counter() - start)
 
-    exact = features(samples[:CHECKED], choose_engine(backbone, "float32", "gpu")).astype(
-        np.float32
+def find_weights(name: str, folder: Path | None) -> Path:
+    local = str(folder.absolute() / f"{name}.safetensors") if folder else None
+    try:
+        return weights.locate(ARCHITECTURES[name].weights, local)[0]
+    except FlowersError:
+        sys.exit(
+            f"There are no weights for {name}. Run `flowers train model={name}` once with a "
+            f"network, give --weights a folder with {name}.safetensors, or choose other --models."
+        )
+
+
+def make_photos(given: Path | None, folder: Path, number: int) -> Path:
+    if given:
+        return inputs.filled_up(given, folder, number)
+    with ProcessPoolExecutor(usable_cores(), get_context("spawn")) as pool:
+        list(pool.map(draw, [folder] * number, range(number), chunksize=20))
+    return folder
+
+
+def draw(folder: Path, index: int) -> None:
+    kind = ("daisy", "roses", "tulips")[index % 3]
+    (folder / kind).mkdir(parents=True, exist_ok=True)
+    drawing.scene(kind, random.Random(index)).save(folder / kind / f"{index:06}.jpg", quality=90)
+
+
+def check(name: str, weight_file: Path, photos: Path, folder: Path) -> dict[str, dict]:
+    """In a process of its own, so that a crash costs only this backbone's remaining checks."""
+    print(f"Checking {name}.", flush=True)
+    record = folder / f"{name}.json"
+    command = (sys.executable, "-m", "benchmarks.gpu_checks", name, weight_file, photos, record)
+    timing, status = run_and_time(*command)
+    found = json.loads(record.read_text()) if record.exists() else {}
+    if status:
+        print(timing.output[-4000:], flush=True)
+    return found
+
+
+def print_table(results: dict[str, dict], is_rehearsal: bool) -> None:
+    engines = {found["engine"] for found in results.values() if "engine" in found}
+    title = "A rehearsal on the CPU" if is_rehearsal else "On a GPU"
+    print(f"\n{title}, under {framework.backend()}: {'; '.join(engines)}. {machine()}\n")
+    print(f"| Backbone | {' | '.join(title.capitalize() for title in CHECKS)} |")
+    print("|---" * (1 + len(CHECKS)) + "|")
+    for name, found in results.items():
+        cells = []
+        for title in CHECKS:
+            if title not in found:
+                cells.append("not reached")
+                continue
+            mark = "" if found[title]["passed"] else "**Failed:** "
+            cells.append(f"{mark}{found[title]['said']}, {found[title]['seconds']:.0f} s")
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+
+def race(name: str, weight_file: Path, photos: Path, folder: Path, is_rehearsal: bool) -> None:
+    """Time whole processes, with compiled code in the cache and no features."""
+    if not find_spec("timm"):
+        print("\nInstall timm and torchvision to time flowers beside them.")
+        return
+    own_command = (sys.executable, "-m", "benchmarks.gpu_stand_in" if is_rehearsal else "flowers")
+    settings = (
+        f"data.path={photos}",
+        f"model={name}",
+        f"model.weights={weight_file}",
+        "device=gpu",
     )
-    norms = np.linalg.norm(mixed, axis=1) * np.linalg.norm(exact, axis=1)
-    verdict(
-        "Worst cosine with float32", ((mixed * exact).sum(axis=1) / norms).min(), at_least=0.999
+    peer_command = (sys.executable, PEERS / "timm_gpu.py", TIMM_NAMES[name], weight_file, photos)
+    pairs = []
+    for pair in range(1 if is_rehearsal else PAIRS):
+        storage.remove(folder / "cache" / "features")
+        own = timed(*own_command, "train", *settings, f"hydra.run.dir={folder / f'timed{pair}'}")
+        peer = timed(*peer_command, folder / "head.pt", "cpu" if is_rehearsal else "cuda")
+        pairs.append((own.seconds, peer.seconds))
+    ratio = median(peer / own for own, peer in pairs)
+    own_seconds, peer_seconds = (median(side) for side in zip(*pairs, strict=True))
+    images = len(list(photos.glob("*/*")))
+    print("\n| JPEGs to a trained head | flowers | timm | flowers is faster by | Target |")
+    print("|---|---|---|---|---|")
+    print(
+        f"| {images:,}, {name} | {own_seconds:.1f} s | {peer_seconds:.1f} s | {ratio:.2f}x | 2x |\n"
     )
-    weights_file, _ = weights.locate(inception_v3.INCEPTION_V3.weights, options.weights)
-    reference, peer_speed = timm_features(options.photos, weights_file, options.images)
-    error = np.linalg.norm(exact[:, -2048:] - reference) / np.linalg.norm(reference)
-    print(f"Float32 against timm, stored as float16: relative error {error:.1e}")
-    print(f"JPEGs to features: flowers {speed:,.0f} images/s, timm {peer_speed:,.0f}")
-    verdict("Speed over timm", speed / peer_speed, at_least=2)
+    if not is_rehearsal:
+        verdict("Speed over timm", ratio, at_least=2)

@@ -48,15 +48,23 @@ def timed(
     *command: object, cache: Path | None = None, fails: bool = False, **variables: str
 ) -> Timing:
     """Wall time and peak memory of a whole process."""
-    environment = {**os.environ, **variables, **({"FLOWERS_CACHE": str(cache)} if cache else {})}
+    if cache:
+        variables["FLOWERS_CACHE"] = str(cache)
+    timing, status = run_and_time(*command, **variables)
+    if bool(status) != fails:
+        sys.exit(f"{command} failed:\n{timing.output}")
+    return timing
+
+
+def run_and_time(*command: object, **variables: str) -> tuple[Timing, int]:
+    """The timing, and the exit status."""
     stopwatch = [sys.executable, "-S", ROOT / "benchmarks" / "stopwatch.py", *map(str, command)]
     with tempfile.TemporaryFile("w+") as log:
-        done = subprocess.run(stopwatch, stdout=subprocess.PIPE, stderr=log, env=environment)
+        done = subprocess.run(
+            stopwatch, stdout=subprocess.PIPE, stderr=log, env=os.environ | variables
+        )
         log.seek(0)
-        output = log.read()
-    if bool(done.returncode) != fails:
-        sys.exit(f"{command} failed:\n{output}")
-    return Timing(*map(float, done.stdout.split()), output)
+        return Timing(*map(float, done.stdout.split()), log.read()), done.returncode
 
 
 def verdict(

@@ -85,7 +85,8 @@ def _changed(
 
 def _originals(photos: Path) -> list[Path]:
     """By name, which mixes the classes."""
-    return sorted(photos.glob("*/*.jpg"), key=lambda path: path.name)
+    found = (path for path in photos.glob("*/*") if path.suffix.lower() in (".jpg", ".jpeg"))
+    return sorted(found, key=lambda path: path.name)
 
 
 def _made(path: Path) -> Path:

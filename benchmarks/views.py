@@ -33,7 +33,7 @@ def main(options: Namespace) -> None:
                 for part in np.split(drawn, MOST // each, axis=1):
                     sets = [(one, one.augmented(part.ravel())) for one in (data, augmented)]
                     heads = (trainer.fit(own, start=one.start_for(own)).head for one, own in sets)
-                    found.append([100 * head.score(others).figure for head in heads])
+                    found.append([100 * head.score(others).value for head in heads])
         for each, found in scores.items():
             (without, with_them), gains = np.mean(found, axis=0), np.diff(found)
             print(

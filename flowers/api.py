@@ -36,8 +36,9 @@ def train(
     from flowers.config import composing
     from flowers.config.command import Command
     from flowers.config.overrides import is_override, merged, overrides_of, quote_typed
+    from flowers.config.search_path import SearchPath
     from flowers.data.sources.arrays.reader import from_memory
-    from flowers.training.finetune.plan import Plan
+    from flowers.training.finetune.plan import CheckpointPlan
     from flowers.training.job import Job
 
     arrays = None
@@ -48,19 +49,21 @@ def train(
     else:
         arrays = data
     with explained_os_errors(), float32_by_default():
-        every = [*map(quote_typed, overrides), *overrides_of(settings)]
+        search_path, typed = SearchPath.take_from(overrides)
+        every = [*map(quote_typed, typed), *overrides_of(settings)]
         working_folder = Path.cwd()
         if resume is not None:
             output = _folder_to_resume(resume, output)
-            plan = Plan.to_resume(output)
+            plan = CheckpointPlan.to_resume(output)
             if arrays is None:
-                every = merged(plan.overrides_to_repeat(), every)
+                arguments = merged(plan.arguments_to_repeat(), [*search_path.flags(), *every])
+                search_path, every = SearchPath.take_from(arguments)
                 working_folder = Path(plan.working_folder)
-        composed = composing.compose(every)
+        composed = composing.compose(every, search_path)
         job = Job(
             composing.settings_of(composed),
             user_path(output or composed.hydra.run.dir),
-            Command.repeating(every, has_arrays=arrays is not None),
+            Command.repeating(every, search_path, has_arrays=arrays is not None),
             working_folder=working_folder,
         )
         source = None if arrays is None else from_memory(arrays, job.settings.data)

@@ -66,7 +66,7 @@ def prepare(settings: Settings, source: Source | None = None) -> Prepared:
 
 def train(job: Job, get_data: Callable[[Settings], Prepared] = prepare) -> Run:
     """From the features to a finished run folder."""
-    with run_folder.claimed(job.folder):
+    with run_folder.locked(job.folder):
         job = as_it_began(job)
         settings, is_trial = job.located_settings, job.role is Role.TRIAL
         checkpoint = Checkpoint(job)

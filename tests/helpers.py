@@ -112,8 +112,10 @@ def settings(*overrides):
 
 
 def on_small_model(arguments):
-    """These arguments of a training, with the small model unless they name one or resume."""
-    has_model = any(str(text).startswith(("model=", "resume=")) for text in arguments)
+    """These arguments of a training, with the small model unless something else chooses one."""
+    has_model = any(
+        str(text).startswith(("model=", "resume=", "--config-", "-cd")) for text in arguments
+    )
     return arguments if has_model else (*arguments, SMALL)
 
 

@@ -34,7 +34,7 @@ def start_cluster():
 
 def busy_workers():
     everything = psutil.process_iter(["cmdline"])
-    return [one for one in everything if "ray::_compute" in " ".join(one.info["cmdline"] or [])]
+    return [one for one in everything if "ray::_Worker.run" in " ".join(one.info["cmdline"] or [])]
 
 
 if __name__ == "__main__":

@@ -116,7 +116,7 @@ def test_a_bundles_large_images_are_mapped(protocol):
     with Path("a.npy").open("wb") as file:
         np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(bundle))
         pickle.dump(bundle, file, protocol)
-    tracemalloc.start()
+    tracemalloc.start(1)
     loaded = npy_files.load(Path("a.npy"))
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()

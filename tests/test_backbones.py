@@ -85,18 +85,20 @@ def test_its_two_parts_make_the_whole_at_any_block(name):
 def test_engines_agree_with_float32_whatever_the_batch(
     backbone, model, pictures, make_engine, least, monkeypatch
 ):
+    if least == 0.99 and not backbone.is_translated:
+        pytest.skip("it doesn't run in int8")
     monkeypatch.setitem(keras_engine._BATCH_SIZES, "gpu", len(pictures))
     engine = make_engine(backbone)
     if backbone.is_translated and least < 0.99999:
         assert engine.precision != "float32"  # It passed its own check.
-    network = engine.start()
+    network = engine.start(1)
     features = network(pictures)
     assert cosines(features, model(np.float32(pictures))).min() > least
     assert np.array_equal(network(pictures[2:3])[0], features[2])
 
 
 def test_int8_holds_on_real_photos_and_x_rays(shared, name, backbone, model):
-    network, size = cpu_engine(backbone, "auto").start(), backbone.identity.size
+    network, size = cpu_engine(backbone, "auto").start(1), backbone.identity.size
     bounds = (0.997, 0.99) if name == "inception_v3" else (0.99, 0.98)
     for path, least in zip(("flower_photos", "npy/pneumoniamnist.npz"), bounds, strict=True):
         images = [decode(sample.content(), size) for sample in source(shared / path).samples[::300]]
@@ -131,7 +133,7 @@ from flowers.backbones import open_backbone
 from flowers.engines.choosing import cpu_engine
 engine = cpu_engine(open_backbone(settings("model={name}").model), "auto")
 assert engine.precision == "int8"
-np.save("features.npy", engine.start()(list(np.load("pictures.npy"))))
+np.save("features.npy", engine.start(1)(list(np.load("pictures.npy"))))
 """
     process(sys.executable, "-c", script, ONEDNN_MAX_CPU_ISA="AVX2", PYTHONPATH=str(ROOT / "tests"))
     assert cosines(np.load("features.npy"), model(np.float32(pictures))).min() > 0.99

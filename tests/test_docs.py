@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import ROOT, noise, process, settings
+from helpers import ROOT, noise, process, put, settings
 from PIL import Image
 
 import flowers
@@ -56,6 +56,8 @@ def readers_files(photos):
     Path("more").mkdir()
     Image.fromarray(noise(0)).save("more/a.png")
     Path("outputs").mkdir()
+    experiment = re.search(r"```yaml\n(.*?)```", (ROOT / "docs/settings.md").read_text(), re.S)
+    put("my_configs/experiment/small.yaml", experiment[1])
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -45,7 +45,7 @@ def backbone_of(model):
 
 
 def assert_gives_what_keras_gives(engine, model):
-    np.testing.assert_allclose(engine.start()(IMAGES), model(np.float32(IMAGES)), atol=1e-4)
+    np.testing.assert_allclose(engine.start(1)(IMAGES), model(np.float32(IMAGES)), atol=1e-4)
 
 
 def attention(layers, x, other=lambda layers, tokens: tokens, **options):
@@ -57,7 +57,13 @@ def twice(layer, x):
     return layer(layer(x))
 
 
+def after_another_use(layer, x):
+    layer(load_keras().Input(x.shape[1:]))
+    return layer(x)
+
+
 UNTRANSLATABLE = {
+    "another model": lambda layers, x: after_another_use(layers.Conv2D(8, 1), x),
     "dilation_rate": lambda layers, x: layers.Conv2D(4, 3, dilation_rate=2)(x),
     "padding=same": lambda layers, x: layers.MaxPooling2D(3, padding="same")(x),
     "pad one side": lambda layers, x: layers.Conv2D(4, 3, strides=2, padding="same")(x),
@@ -120,10 +126,13 @@ def test_int8_that_differs_gives_way_to_float32_for_good(monkeypatch, capfd):
     assert engine.precision == cached.precision == "float32"
 
 
-def test_a_conversion_that_differs_gives_way_to_keras(monkeypatch):
+def test_a_conversion_that_differs_gives_way_to_keras(monkeypatch, tmp_path):
     model = small_model(UNTRANSLATABLE["groups"])
     other = small_model(lambda layers, x: layers.Conv2D(4, 3)(x))
     monkeypatch.setattr(converter, "convert", lambda _: translate(other))
+    cpu_engine(backbone_of(model), "auto")
+    monkeypatch.undo()  # The refusal is remembered.
+    monkeypatch.setenv("FLOWERS_CACHE", str(tmp_path / "cache"))
     engine = cpu_engine(backbone_of(model), "auto")
     assert (engine.name, engine.precision) == ("keras-tensorflow", "float32")
     assert_gives_what_keras_gives(engine, model)

@@ -71,12 +71,12 @@ def test_shards_lose_nothing_and_none_lacks_a_rare_class(monkeypatch):
         first(3000, matrix, labels),
         LabelledFeatures(SINGLE_LABEL, matrix, labels, np.arange(3000, 4000)),
     )
-    sharded = ridge.fit_start(train, 3).head.score(rest).figure
+    sharded = ridge.fit_start(train, 3).head.score(rest).value
     shards = ridge._shards(train.rows, train, 3)
     assert len(shards) == 3 and set(np.concatenate(shards)) == set(train.rows)
     assert all(np.bincount(labels[shard])[2] >= 30 for shard in shards)
     monkeypatch.setattr(ridge, "_SHARD_SIZES", (3000, 3000))
-    assert sharded == pytest.approx(ridge.fit_start(train, 3).head.score(rest).figure, abs=0.01)
+    assert sharded == pytest.approx(ridge.fit_start(train, 3).head.score(rest).value, abs=0.01)
 
 
 def test_identical_features_and_single_images_give_finite_heads():
@@ -106,6 +106,6 @@ def test_more_photos_of_a_class_dont_lower_its_recall(shared, real_run):
     for number in (20, 320):
         train = data.augmented(np.concatenate([common[:number], rare[:20]]))
         head = trainer.fit(train, start=data.start_for(train)).head
-        recalls.append([head.score(data.labelled(new[-100:])).figure for new in (common, rare)])
+        recalls.append([head.score(data.labelled(new[-100:])).value for new in (common, rare)])
     (before, _), (after, of_rare) = recalls
     assert after >= before > 0.9 and of_rare >= 0.8

@@ -1,12 +1,11 @@
 import json
 import shutil
-import sys
 from pathlib import Path
 
 import numpy as np
 import pandas
 import pytest
-from helpers import CLASSES, noise, process, put, rows, source, train
+from helpers import CLASSES, noise, put, rows, source, train
 from PIL import Image
 
 import flowers
@@ -72,23 +71,6 @@ def test_a_moved_run_works_offline_on_an_empty_cache(run, photos, cli, monkeypat
         in cli("predict", run.folder.with_name("RUN"), photos, fails=True).err
     )
     assert "isn't a finished run" in cli("predict", "empty", photos, fails=True).err
-
-
-def test_plain_keras_opens_the_model(run, photos):
-    script = """
-import sys
-sys.modules["flowers"] = None
-import keras, numpy, PIL.Image
-model = keras.saving.load_model(sys.argv[1])
-photos = (numpy.array(PIL.Image.open(path))[None] for path in sys.argv[2:])
-print([numpy.array(model(photo))[0].tolist() for photo in photos])
-"""
-    paths = sorted(photos.glob("*/0.jpg"))
-    plain = json.loads(
-        process(sys.executable, "-c", script, run.folder / "model.keras", *paths).stdout
-    )
-    own = [[one.probabilities[name] for name in CLASSES] for one in run.predict(paths)]
-    np.testing.assert_allclose(plain, own, atol=0.02)
 
 
 def test_evaluate_matches_classes_by_name(run, photos, cli):

@@ -217,7 +217,7 @@ def test_a_thousand_classes():
         LabelledFeatures(SINGLE_LABEL, matrix, labels, np.arange(*span))
         for span in ((0, 4000), (4000, 5000))
     )
-    assert Trainer(1000, settings().train, 0, "cpu").fit(train, validation).validation.figure > 0.95
+    assert Trainer(1000, settings().train, 0, "cpu").fit(train, validation).validation.value > 0.95
 
 
 @pytest.mark.parametrize("has_room", [True, False])

@@ -137,13 +137,13 @@ def test_the_cache_goes_by_its_records_and_not_by_names(cli, monkeypatch):
     }
     put(entry() / "a/b", "damaged")
     assert (entry() / "a/b").read_text() == "b"
-    put(cache_folder.folder_for_library("compiled", "jax", 1) / "code", "code")
+    put(cache_folder.free_folder("compiled", "jax", 1) / "code", "code")
     cli("cache", "--clear")
     assert {path.absolute() for path in contents("cache")} == mine
 
 
 def test_a_second_run_or_sweep_cant_share_a_folder(photos, cli):
-    with run_folder.claimed(Path("busy")):
+    with run_folder.locked(Path("busy")):
         for arguments in (["hydra.run.dir=busy"], ["-m", "seed=0,1", "hydra.sweep.dir=busy"]):
             error = cli("train", f"data.path={photos}", *arguments, fails=True).err
             assert "is writing to" in error

@@ -39,7 +39,7 @@ def find_suspects(task: Task, selection: Selection, matrix: np.ndarray) -> list[
     # The inverse is cubic, so a large data set is judged in shards with every class dealt evenly.
     size = np.clip(_IMAGES_A_CLASS * len(selection.classes), *_SHARD_SIZES)
     shards = math.ceil(len(distinct) / size)
-    dealt = distinct[selection.labels[distinct].argsort(kind="stable")]
+    dealt = distinct[task.strata(selection.labels[distinct]).argsort(kind="stable")]
     suspects = [
         Suspect(twin, suspect.suggested, suspect.score)
         for first in range(shards)
@@ -52,11 +52,12 @@ def find_suspects(task: Task, selection: Selection, matrix: np.ndarray) -> list[
 def _judge(
     task: Task, matrix: np.ndarray, rows: np.ndarray, all_labels: np.ndarray
 ) -> Iterator[Suspect]:
-    classes, labels, counts = np.unique(all_labels[rows], return_inverse=True, return_counts=True)
+    classes, labels = task.among_present(all_labels[rows])
+    counts, strata = task.class_sizes(labels, len(classes)), task.strata(labels)
     points = sketch(matrix, rows, _SKETCH_WIDTH)
     kernel = 2 * np.exp(points @ points.T - 1)
     # Less damping for a rare class, or the common ones would outvote all of its images.
-    kernel[np.diag_indices(len(rows))] += counts[labels] / counts.mean()
+    kernel[np.diag_indices(len(rows))] += counts[strata] / counts.mean()
     root = _invert_triangle(np.linalg.cholesky(kernel))  # The kernel's inverse is root.T @ root.
     diagonal = np.einsum("ij,ij->j", root, root)
 
@@ -68,7 +69,7 @@ def _judge(
     # Ask again with the clearest mistakes mended, so that they don't cast doubt on neighbours.
     suggested, margins = left_out(labels)
     suggested, margins = left_out(np.where(margins > _CLEAR_MARGIN, suggested, labels))
-    for index in np.flatnonzero((margins > 0) & (counts[labels] >= _FEWEST_IN_A_CLASS)):
+    for index in np.flatnonzero((margins > 0) & (counts[strata] >= _FEWEST_IN_A_CLASS)):
         yield Suspect(int(rows[index]), int(classes[suggested[index]]), float(margins[index]))
 
 

@@ -1,6 +1,7 @@
 """Pretrained weights: pinned on the Hugging Face hub, or in a file that the user names."""
 
 import os
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,14 +24,29 @@ class HubWeights:
     size: int
 
     def save(self, folder: Path) -> None:
-        # The hub's own client would also tell the server about this machine.
+        """Copy the file from the user's Hugging Face cache, or else download it."""
+        import huggingface_hub  # Slow to import, and needed once.
+
+        for revision in (self.revision, "main"):
+            found = huggingface_hub.try_to_load_from_cache(
+                self.repository, _FILE, revision=revision
+            )
+            if isinstance(found, str) and storage.file_sha256(Path(found)) == self.sha256:
+                shutil.copyfile(found, folder / _FILE)
+                return
+        # The library knows the address and the token. It doesn't make the request, which would
+        # describe this machine unless a setting of the whole process is changed.
         hub = os.environ.get("HF_ENDPOINT", "https://huggingface.co").rstrip("/")
+        token = huggingface_hub.get_token()
         download = Download(
             f"the weights of {self.repository}",
-            f"{hub}/{self.repository}/resolve/{self.revision}/{_FILE}",
+            huggingface_hub.hf_hub_url(
+                self.repository, _FILE, revision=self.revision, endpoint=hub
+            ),
             self.sha256,
             self.size,
             remedy="fetch that file elsewhere and pass model.weights=FILE",
+            headers={"Authorization": f"Bearer {token}"} if token else {},
         )
         if os.environ.get("HF_HUB_OFFLINE", "").lower() in ("1", "on", "true", "yes"):
             raise download.failure("HF_HUB_OFFLINE is set")

@@ -18,8 +18,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> None:
     from flowers import api
+    from flowers.engines import gpus
     from flowers.model.export import export, labels_path
 
+    gpus.leave_alone()
     trained, output = api.load(options.run), user_path(options.output)
     console.say(f"Exporting to {options.to}.")
     difference = export(trained.classifier, options.to, output, options.force)

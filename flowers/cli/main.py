@@ -34,6 +34,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         with process.owned(), explained_os_errors():
             if arguments[:1] == ["train"]:  # Hydra parses these.
                 train.run(arguments[1:])
+            elif arguments[:1] == ["-sc"]:  # How Hydra's tab completion calls a program.
+                train.run(arguments)
             else:
                 options = _parse(arguments)
                 _COMMANDS[options.command].run(options)

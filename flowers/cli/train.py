@@ -1,8 +1,10 @@
 """`flowers train`: a run or a sweep, new or resumed."""
 
+import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,28 +14,55 @@ from flowers.system.storage import user_path
 if TYPE_CHECKING:
     from omegaconf import DictConfig
 
+    from flowers.config.search_path import SearchPath
+
 PURPOSE = "Train a classifier. `flowers train --help` lists the settings."
-_CHOICE = re.compile(r"(data|model|train)=\w+")
-_ONLY_SHOWING = ("--hydra-help", "-c", "--cfg", "-i", "--info", "-sc")
+_CHOICE = re.compile(r"\+?(data|model|train|experiment)=\w+")
+_ONLY_SHOWING = ("--hydra-help", "-c", "--cfg", "-i", "--info")
 
 
-def run(arguments: Sequence[str]) -> None:
+def run(typed: Sequence[str]) -> None:
     from flowers.config import composing
-    from flowers.config.overrides import is_sweep
+    from flowers.config.search_path import SearchPath
 
+    search_path, arguments = SearchPath.take_from(typed)
     resumed = [text for text in arguments if text.startswith("resume=")]
-    is_only_showing = any(text.partition("=")[0] in _ONLY_SHOWING for text in arguments)
+    single_run = partial(_single_run, search_path, arguments)
     if "-h" in arguments or "--help" in arguments:
-        console.show(composing.help_text([text for text in arguments if _CHOICE.fullmatch(text)]))
-    elif resumed and not is_only_showing:
+        choices = [text for text in arguments if _CHOICE.fullmatch(text)]
+        console.show(composing.help_text(search_path, choices))
+    elif composing.is_completion(arguments):
+        _drop_command_from_completed_line()
+        composing.run_with_hydra(search_path, arguments, single_run)
+    elif any(text.partition("=")[0] in _ONLY_SHOWING for text in arguments):
+        composing.run_with_hydra(search_path, arguments, single_run)
+    elif resumed:
         folder = user_path(resumed[-1].removeprefix("resume=")).absolute()
-        _resume(folder, changes=[text for text in arguments if text not in resumed])
-    elif is_sweep(arguments) and not is_only_showing:
+        changes = [text for text in arguments if text not in resumed]
+        _resume(folder, [*search_path.flags(), *changes])
+    elif _is_sweep(search_path, arguments):
         from flowers.sweeps import sweep
 
-        sweep.start(arguments)
+        sweep.start(search_path, arguments)
     else:
-        composing.run_with_hydra(arguments, _single_run)
+        composing.run_with_hydra(search_path, arguments, single_run)
+
+
+def _is_sweep(search_path: "SearchPath", arguments: list[str]) -> bool:
+    from flowers.config.launch import Launch
+    from flowers.config.overrides import asks_for_sweep
+
+    if asks_for_sweep(arguments):
+        return True
+    # Composing takes a tenth of a second, and only a user's own file can ask for a sweep.
+    has_own_file = search_path.flags() or any(text.startswith("+") for text in arguments)
+    return bool(has_own_file) and Launch.of(search_path, arguments).is_sweep_by_config
+
+
+def _drop_command_from_completed_line() -> None:
+    """Hydra takes all but the first word of the shell's line for overrides."""
+    line = os.environ.get("COMP_LINE", "")
+    os.environ["COMP_LINE"] = re.sub(r"^\s*\S*flowers\s+train\b", "flowers", line)
 
 
 def _resume(folder: Path, changes: list[str]) -> None:
@@ -48,8 +77,9 @@ def _resume(folder: Path, changes: list[str]) -> None:
         console.show(summary.describe(api.train(None, *changes, resume=folder)))
 
 
-def _single_run(composed: "DictConfig") -> None:
+def _single_run(search_path: "SearchPath", arguments: list[str], composed: "DictConfig") -> None:
     from flowers.config import composing
+    from flowers.config.overrides import own_search_path
 
     folder = composing.job_folder()
     try:
@@ -60,7 +90,8 @@ def _single_run(composed: "DictConfig") -> None:
         from flowers.reports import summary
         from flowers.training.job import Job
 
-        job = Job(settings, folder, Command.repeating(composing.job_overrides()))
+        overrides = [*own_search_path(arguments), *composing.job_overrides()]
+        job = Job(settings, folder, Command.repeating(overrides, search_path))
         console.show(summary.describe(pipeline.train(job)))
     finally:
         with suppress(OSError):

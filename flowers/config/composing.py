@@ -4,9 +4,9 @@ import dataclasses
 import os
 import re
 import sys
-import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 from pathlib import Path
 from string import Template
 
@@ -18,21 +18,23 @@ from hydra.version import VersionBase
 from omegaconf import DictConfig, OmegaConf
 
 from flowers.config.messages import explained_errors
-from flowers.config.overrides import is_sweep, overrides_of, quote_typed
+from flowers.config.overrides import overrides_of, quote_typed
+from flowers.config.search_path import SearchPath
 from flowers.errors import FlowersError, explained_os_errors
 from flowers.settings import FitSettings, Settings
+from flowers.system import forks
 
-_PACKAGE = Path(__file__).absolute().parents[1]
-# Inside the package once installed, and beside it in a clone.
-_CONFIGS = str((_PACKAGE if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent) / "conf")
-_borrowing_hydra = threading.Lock()
+_borrowing_hydra = forks.Lock()
+_ONLY_SHIPPED = SearchPath()
 
 
-def compose(overrides: Sequence[str]) -> DictConfig:
-    """The shipped configs with these overrides, outside a Hydra job."""
+def compose(overrides: Sequence[str], search_path: SearchPath = _ONLY_SHIPPED) -> DictConfig:
+    """The configs with these overrides, outside a Hydra job."""
     with _fresh_hydra(), explained_errors():
-        hydra.initialize_config_dir(_CONFIGS, version_base="1.3")
-        return hydra.compose("config", list(overrides), return_hydra_config=True)
+        hydra.initialize_config_dir(str(search_path.folders[0]), version_base="1.3")
+        return hydra.compose(
+            search_path.name, [*search_path.overrides(), *overrides], return_hydra_config=True
+        )
 
 
 @contextmanager
@@ -51,34 +53,53 @@ def _fresh_hydra() -> Iterator[None]:
             VersionBase.instance().version_base = callers_version
 
 
-def run_with_hydra(arguments: Sequence[str], job: Callable[[DictConfig], object]) -> None:
+def run_with_hydra(
+    search_path: SearchPath, arguments: Sequence[str], job: Callable[[DictConfig], object]
+) -> None:
     """Hydra's own command line, which calls `job` once, or once for each trial of a sweep."""
-    sys.argv = ["flowers train", *(quote_typed(text, is_sweep(arguments)) for text in arguments)]
+    quoted = [quote_typed(text, in_sweep="-m" in arguments) for text in arguments]
+    # Tab completion is installed for the program's name, and takes no overrides.
+    program = sys.argv[0] if sys.argv[0].endswith("train.py") else "flowers"
+    own = [] if is_completion(arguments) else search_path.overrides()
+    sys.argv = [program, *_flags_last([*own, *quoted])]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises, and leaves the wording to us.
 
     def guarded(config: DictConfig) -> object:
+        # hydra.job.chdir is undone, so that relative paths count from where they were typed.
+        started_in = Path(HydraConfig.get().runtime.cwd)
         try:
-            with explained_os_errors():
+            with explained_os_errors(), chdir(started_in if started_in.is_dir() else Path.cwd()):
                 return job(config)
         except FlowersError as error:
             raise _PastHydra from error
 
     try:
         with explained_errors():
-            hydra.main(_CONFIGS, "config", version_base="1.3")(guarded)()
+            hydra.main(str(search_path.folders[0]), search_path.name, version_base="1.3")(guarded)()
     except _PastHydra as carrier:
         raise FlowersError(str(carrier.__cause__)) from carrier
 
 
-def help_text(choices: Sequence[str]) -> str:
+def is_completion(arguments: Sequence[str]) -> bool:
+    return "-sc" in arguments or "--shell-completion" in arguments
+
+
+def _flags_last(arguments: list[str]) -> list[str]:
+    """Hydra's parser takes overrides only if no flag stands between them."""
+    overrides = [text for text in arguments if re.match(r"~|[^-].*=", text)]
+    return overrides + [text for text in arguments if text not in overrides]
+
+
+def help_text(search_path: SearchPath, choices: Sequence[str]) -> str:
     """What Hydra's --help would print, in half the time, and with every value worked out."""
-    composed = compose(choices)
-    groups = []
-    for folder in sorted({path.parent for path in Path(_CONFIGS).glob("*/*.yaml")}):
-        options = sorted(path.stem for path in folder.glob("*.yaml"))
-        groups.append(f"{folder.name}: {', '.join(options)}\n")
+    composed = compose(choices, search_path)
+    options = defaultdict(set)
+    for folder in search_path.folders:
+        for path in folder.glob("*/*.yaml"):
+            options[path.parent.name].add(path.stem)
+    groups = [f"{group}: {', '.join(sorted(options[group]))}\n" for group in sorted(options)]
     own = OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
-    return Template(composed.hydra.help.template).substitute(
+    return Template(composed.hydra.help.template).safe_substitute(
         APP_CONFIG_GROUPS="".join(groups), CONFIG=OmegaConf.to_yaml(own, resolve=True)
     )
 
@@ -133,6 +154,7 @@ def data_settings(
 
 
 def job_overrides() -> list[str]:
+    """Those of Hydra's current job, without the ones that set Hydra itself."""
     return OmegaConf.to_container(HydraConfig.get().overrides.task)  # type: ignore[return-value]
 
 

@@ -48,7 +48,9 @@ def _missing_config(error: MissingConfigException) -> str:
     if group.startswith("hydra/") and choice in ("optuna", "ray"):
         return f'The {choice} extra isn\'t installed. In the clone, run: pip install ".[{choice}]"'
     if not error.options:
-        return f"There is no config {name}."
+        return (
+            f"There is no config {name}.yaml. If it is in a folder of yours, add --config-dir DIR."
+        )
     return f"{group} must be one of {', '.join(error.options)}. Received: {choice}."
 
 
@@ -67,6 +69,11 @@ def _explanation(error: Exception) -> str:
 
 
 def _unknown(key: str) -> str:
+    if key == "experiment":
+        return (
+            "Can't use that experiment. Choose it as +experiment=NAME, add --config-dir DIR for "
+            "DIR/experiment/NAME.yaml, and begin that file with the line `# @package _global_`."
+        )
     if re.fullmatch(r"train\.(blocks|head)(\.\w+)?", key):
         heads = ", ".join(f"train.head.{field.name}" for field in dataclasses.fields(FitSettings))
         return f"Can't set {key}. Only train=finetune has train.blocks, {heads}."

@@ -19,7 +19,7 @@ _TEXT_SETTINGS = (
 
 
 def is_override(text: str) -> bool:
-    return bool(re.match(r"[+~]*[\w.]+=", text)) and not os.path.lexists(text)
+    return bool(re.match(r"[+~]*[\w.]+=|--config-", text)) and not os.path.lexists(text)
 
 
 def quote_typed(argument: str, in_sweep: bool = False) -> str:
@@ -33,7 +33,7 @@ def quote_typed(argument: str, in_sweep: bool = False) -> str:
     if key.startswith("hydra.") and value.startswith("~"):
         value = str(user_path(value))  # Hydra would make a folder called ~.
     if os.path.lexists(user_path(value)) and value:
-        return f"{key}={_literal(value)}"
+        return f"{key}={literal(value)}"
     if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"":
         return argument
     has_choices = in_sweep and not key.startswith(("hydra.", "split.group_by"))
@@ -47,15 +47,21 @@ def overrides_of(settings: Mapping[str, object], prefix: str = "") -> Iterator[s
         if isinstance(value, Mapping):
             yield from overrides_of(value, f"{prefix}{key}.")
         elif prefix + key in _TEXT_SETTINGS and value is not None:
-            yield f"{prefix}{key}={_literal(str(value))}"
+            yield f"{prefix}{key}={literal(str(value))}"
         elif value is None:
             yield f"{prefix}{key}=null"
         else:
             yield f"{prefix}{key}={list(value) if isinstance(value, tuple) else value}"
 
 
-def is_sweep(arguments: Sequence[str]) -> bool:
+def asks_for_sweep(arguments: Sequence[str]) -> bool:
+    """A config file may ask for one as well, which only composing it shows."""
     return any(text in SWEEP_FLAGS or text == "sweep=optuna" for text in arguments)
+
+
+def own_search_path(arguments: Sequence[str]) -> list[str]:
+    """The user's own override of hydra.searchpath, which a job's overrides leave out."""
+    return [text for text in arguments if text.startswith("hydra.searchpath=")]
 
 
 def as_typed(override: str) -> str:
@@ -75,6 +81,6 @@ def _quoted(text: str) -> str:
     return QuotedString(text, Quote.single).with_quotes()
 
 
-def _literal(text: str) -> str:
-    """Quoted, and safe from `${...}` interpolation."""
+def literal(text: str) -> str:
+    """The text quoted for Hydra's grammar, and safe from `${...}` interpolation."""
     return _quoted(re.sub(r"(\\*)\$\{", r"\1\1\\${", text))

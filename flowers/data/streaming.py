@@ -59,6 +59,7 @@ def choose(
 
 
 def build(samples: Sequence[Sample], classes: list[str], stream: Stream) -> Dataset:
+    """The samples as a dataset that reads each image only when it is asked for."""
     tf = load_tensorflow()
     if stream.drop_remainder and len(samples) < (stream.batch_size or 1):
         raise FlowersError(

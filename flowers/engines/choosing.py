@@ -14,15 +14,17 @@ from flowers.system.parallel import usable_cores
 def choose_engine(backbone: Backbone, precision: str, device: str) -> Engine:
     """`precision` is "auto" or "float32", and `device` is "auto", "cpu" or "gpu"."""
     if device == "gpu" or (device == "auto" and gpus.is_listed()):
-        name = gpus.usable_gpu()
-        if name:
-            return keras_engine(backbone, precision, "gpu", name)
+        verdict = gpus.verdict(retry_failure=device == "gpu")
+        if verdict.name:
+            gpus.keep_compiled_code()
+            return keras_engine(backbone, precision, "gpu", verdict.name)
         if device == "gpu":
             raise FlowersError(
-                f"device=gpu, but no GPU is usable: {gpus.why_unusable()}. "
+                f"device=gpu, but no GPU is usable. {verdict.problem}\n"
                 "To run on the CPU, use device=auto."
             )
-        console.warn(f"This machine has a GPU that can't be used: {gpus.why_unusable()}.")
+        console.warn(f"Using the CPU, since this machine's GPU can't be used. {verdict.problem}")
+    gpus.leave_alone()
     return cpu_engine(backbone, precision)
 
 

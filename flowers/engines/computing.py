@@ -1,6 +1,6 @@
 """Decodes samples and feeds them to an engine, on threads."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -11,7 +11,7 @@ from flowers.backbones.architecture import Identity
 from flowers.data.images.decode import decode
 from flowers.data.samples import Sample
 from flowers.engines.engine import Engine, Network
-from flowers.engines.rows import Row, new_row, set_features
+from flowers.engines.rows import FeatureRow, new_row, set_features
 from flowers.errors import UnreadableImage
 from flowers.system.parallel import batched, ordered_map
 
@@ -22,7 +22,7 @@ class _Decoded:
     row: np.ndarray
 
 
-def compute(samples: Iterable[Sample], engine: Engine) -> Iterator[Row]:
+def compute(samples: Sequence[Sample], engine: Engine) -> Iterator[FeatureRow]:
     """A row for each sample, in order."""
     if engine.remote:
         yield from engine.remote(samples)
@@ -34,9 +34,9 @@ def compute(samples: Iterable[Sample], engine: Engine) -> Iterator[Row]:
         yield first
     else:
         return
-    infer = partial(_infer, engine.start())
+    infer = partial(_infer, engine.start(len(samples)))
     batches = batched(chain([first], decoded), engine.batch_size)
-    yield from infer(next(batches))  # Alone, since an engine's first call sets things up.
+    yield from infer(next(batches))  # Alone, as a first call creates the engine's kernels.
     for rows in ordered_map(infer, batches, engine.threads):
         yield from rows
 
@@ -49,7 +49,7 @@ def _decode(identity: Identity, sample: Sample) -> _Decoded | UnreadableImage:
     return _Decoded(pixels, new_row(pixels, identity.width))
 
 
-def _infer(network: Network, batch: list[_Decoded | UnreadableImage]) -> list[Row]:
+def _infer(network: Network, batch: list[_Decoded | UnreadableImage]) -> list[FeatureRow]:
     readable = [image for image in batch if isinstance(image, _Decoded)]
     if readable:
         outputs = network([image.pixels for image in readable])

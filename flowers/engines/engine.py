@@ -7,7 +7,7 @@ import numpy as np
 
 from flowers.backbones.architecture import Backbone
 from flowers.data.samples import Sample
-from flowers.engines.rows import Row
+from flowers.engines.rows import FeatureRow
 
 INT8, MIXED_FLOAT16, FLOAT32 = "int8", "mixed_float16", "float32"
 
@@ -26,12 +26,12 @@ class Engine:
     precision: str
     version: int
     """Raised when the engine's output changes, which retires the features that it cached."""
-    start: Callable[[], Network]
-    """Slow, so it is called only when there is an image to compute."""
+    start: Callable[[int], Network]
+    """It is told how many images are to come, and is slow, so it is called only if any are."""
     batch_size: int = 1
     threads: int = 1
     """How many batches it takes at once."""
-    remote: Callable[[Iterable[Sample]], Iterator[Row]] | None = None
+    remote: Callable[[Iterable[Sample]], Iterator[FeatureRow]] | None = None
     """Set where other machines do the decoding and computing."""
 
     @property

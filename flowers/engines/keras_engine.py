@@ -2,19 +2,20 @@
 
 import json
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 
 from flowers.backbones.architecture import Backbone
+from flowers.engines import compiling, memory, predictors
 from flowers.engines.batches import FixedBatches
 from flowers.engines.engine import FLOAT32, MIXED_FLOAT16, Engine, Network
 from flowers.engines.reference import Reference
-from flowers.engines.replicas import Replicas
-from flowers.system import cache_folder, console, framework, process
+from flowers.system import cache_folder, console, framework
 from flowers.system.framework import load_keras, load_tensorflow
+from flowers.system.keras_types import Model
 from flowers.system.parallel import SharedChange
 
 _VERSION = 1
@@ -24,10 +25,15 @@ _VERDICT = "agrees.json"
 
 def keras_engine(backbone: Backbone, precision: str, device: str, hardware: str) -> Engine:
     """`precision` is "auto" or "float32"."""
-    _keep_compiled_code()
-    with process.silenced():
-        replicas = Replicas(device)
-    start_in = cache(partial(_start, backbone, replicas))
+    with memory.explained():
+        gpus = predictors.tensorflow_gpus() if device == "gpu" else []
+    replicas = max(1, len(gpus))
+    networks = cache(partial(_start, backbone, device, gpus))
+
+    def start_in(precision: str, images: int = 0) -> Network:
+        is_long_job = images >= compiling.FEWEST_IMAGES_TO_PREDICT
+        return networks(precision, is_long_job)
+
     if precision == "auto" and device == "gpu":
         precision = _checked_precision(backbone, hardware, start_in)
     else:
@@ -35,12 +41,12 @@ def keras_engine(backbone: Backbone, precision: str, device: str, hardware: str)
     return Engine(
         backbone,
         device=device,
-        hardware=f"{replicas.count} x {hardware}" if replicas.count > 1 else hardware,
+        hardware=f"{replicas} x {hardware}" if replicas > 1 else hardware,
         name=f"keras-{framework.backend()}",
         precision=precision,
         version=_VERSION,
         start=partial(start_in, precision),
-        batch_size=_BATCH_SIZES[device] * replicas.count,
+        batch_size=_BATCH_SIZES[device] * replicas,
     )
 
 
@@ -50,7 +56,7 @@ def _checked_precision(
     """Mixed float16, unless this network overflows or drifts in it. The verdict is cached."""
 
     def check(folder: Path) -> None:
-        with process.silenced(), framework.float32_by_default(), framework.on_device("cpu"):
+        with framework.float32_by_default(), framework.on_device("cpu"):
             reference = Reference(backbone.build())
         agrees = reference.accepts(start_in(MIXED_FLOAT16), MIXED_FLOAT16)
         if not agrees:
@@ -63,47 +69,48 @@ def _checked_precision(
     return MIXED_FLOAT16 if json.loads((folder / _VERDICT).read_text()) else FLOAT32
 
 
-def _start(backbone: Backbone, replicas: Replicas, precision: str) -> Network:
-    keras = load_keras()
-    with process.silenced(), framework.float32_by_default(), replicas.scope():
+def _start(
+    backbone: Backbone, device: str, gpus: list[str], precision: str, is_long_job: bool
+) -> Network:
+    def build() -> Model:
+        keras = load_keras()
         network = framework.with_precision(backbone.build(), precision)
         images = keras.Input(network.input_shape[1:], dtype="uint8")
-        model = keras.Model(images, network(keras.ops.cast(images, "float32")))
-        predict = replicas.predictor(model)
+        return keras.Model(images, network(keras.ops.cast(images, "float32")))
+
+    predict: Callable[[np.ndarray], np.ndarray]
+    with memory.explained(), framework.float32_by_default(), framework.on_device(device):
+        if len(gpus) > 1:
+            predict = predictors.OnEveryGpu(build, gpus)
+        else:
+            predict = predictors.OnOneDevice(build(), device, is_long_job)
 
     def predict_exactly(batch: np.ndarray) -> np.ndarray:
-        with _no_tensor_float_32:
+        with _true_float32():
             return predict(batch)
 
-    run_batch = predict_exactly if precision == FLOAT32 else predict
-    return FixedBatches(run_batch, _BATCH_SIZES[replicas.device], replicas.count)
+    run_batch = predict_exactly if precision == FLOAT32 and device == "gpu" else predict
+    return FixedBatches(run_batch, _BATCH_SIZES[device], replicas=max(1, len(gpus)))
 
 
-def _keep_compiled_code() -> None:
-    """JAX can keep it between runs, by a setting of the whole process."""
-    if framework.backend() == "jax" and process.is_owned():
+def _true_float32() -> AbstractContextManager[object]:
+    """Recent cards round float32 products to 19 bits, unless they are told not to."""
+    if framework.backend() == "jax":
         import jax
 
-        if not jax.config.jax_compilation_cache_dir:
-            folder = cache_folder.folder_for_library("compiled", "jax", jax.__version__)
-            jax.config.update("jax_compilation_cache_dir", str(folder))
+        return jax.default_matmul_precision("float32")
+    return _tensor_float_32_off
 
 
 @contextmanager
-def _true_float32() -> Iterator[None]:
-    """Recent cards round float32 products to 19 bits, unless they are told not to."""
+def _without_tensor_float_32() -> Iterator[None]:
+    """In TensorFlow and PyTorch, that is a setting of the whole process."""
     with ExitStack() as undo:
         if framework.backend() == "tensorflow":
             config = load_tensorflow().config.experimental
             allow = config.enable_tensor_float_32_execution
             undo.callback(allow, config.tensor_float_32_execution_enabled())
             allow(False)
-        elif framework.backend() == "jax":
-            import jax
-
-            choose = partial(jax.config.update, "jax_default_matmul_precision")
-            undo.callback(choose, jax.config.jax_default_matmul_precision)
-            choose("float32")
         else:
             from torch.backends import cudnn
 
@@ -112,4 +119,4 @@ def _true_float32() -> Iterator[None]:
         yield
 
 
-_no_tensor_float_32 = SharedChange(_true_float32)
+_tensor_float_32_off = SharedChange(_without_tensor_float_32)

@@ -1,25 +1,26 @@
 """Feature extraction on a Ray cluster: the same `compute`, on other machines' CPUs or GPUs.
 
-The driver reads the images and writes the cache. Ray runs a lost worker's task again elsewhere.
+The driver reads the images and writes the cache.
 """
 
 import functools
 import os
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from flowers.backbones import open_backbone
 from flowers.backbones.architecture import Backbone
 from flowers.data.images.views import View
 from flowers.data.samples import Content, Sample
+from flowers.engines import gpus
 from flowers.engines.choosing import choose_engine, cpu_engine
 from flowers.engines.computing import compute
 from flowers.engines.engine import Engine
 from flowers.engines.ray_connection import connect
-from flowers.engines.rows import Row
+from flowers.engines.ray_pool import WorkerPool
+from flowers.engines.rows import FeatureRow
 from flowers.errors import FlowersError, UnreadableImage
 from flowers.settings import ModelSettings
 from flowers.system import cache_folder, process
@@ -40,6 +41,14 @@ class _WorkerSettings:
     cache: str
 
 
+class _EngineKind(NamedTuple):
+    """What decides the cache that an engine's features belong in."""
+
+    name: str
+    precision: str
+    version: int
+
+
 def ray_engine(backbone: Backbone, model: ModelSettings, device: str, address: str) -> Engine:
     resources = connect(address)
     import ray
@@ -49,49 +58,40 @@ def ray_engine(backbone: Backbone, model: ModelSettings, device: str, address: s
             "device=gpu, but the cluster has no GPU. To use its CPUs, use device=auto."
         )
     device = "gpu" if device != "cpu" and resources.get("GPU") else "cpu"
+    if device == "cpu":
+        gpus.leave_alone()
     workers = int(resources.get(device.upper(), 0))
     if not workers:
         raise FlowersError(f"The Ray cluster at {address} has no CPUs. Add a node to it.")
     if model.weights:
         model = replace(model, weights=str(user_path(model.weights).absolute()))
     settings = _WorkerSettings(model, device, str(cache_folder.cache_root()))
-    # max_calls=0 keeps a GPU worker, and its compiled model, from one task to the next.
-    task = ray.remote(num_cpus=1, num_gpus=int(device == "gpu"), max_calls=0, max_retries=10)
+    on_one_device = ray.remote(num_cpus=1, num_gpus=int(device == "gpu"))
     with _explained_failures():
-        name, precision, version = ray.get(task(_describe_engine).remote(settings))
-    submit = functools.partial(task(_compute).remote, settings)
+        kind = ray.get(on_one_device(_find_kind).remote(settings))
+    new_worker = functools.partial(on_one_device(_Worker).remote, settings, kind)
+
+    def distribute(samples: Iterable[Sample]) -> Iterator[FeatureRow]:
+        pool: WorkerPool[list[SentImage], list[FeatureRow]] = WorkerPool(new_worker, workers)
+        images = ((_read(sample), sample.view) for sample in samples)
+        with _explained_failures():
+            for rows in pool.map(batched(images, _IMAGES_A_TASK[device])):
+                yield from rows
+
     return Engine(
         backbone,
         device=device,
         hardware=f"{workers} in a Ray cluster",
-        name=name,
-        precision=precision,
-        version=version,
+        name=kind.name,
+        precision=kind.precision,
+        version=kind.version,
         start=_never_started,
-        remote=functools.partial(_distribute, submit, _IMAGES_A_TASK[device], 2 * workers),
+        remote=distribute,
     )
 
 
-def _never_started() -> NoReturn:
+def _never_started(images: int) -> NoReturn:
     raise AssertionError("Only the workers run this engine's network")
-
-
-def _distribute(
-    submit: Callable[[list[SentImage]], object],
-    images_a_task: int,
-    most_tasks: int,
-    samples: Iterable[Sample],
-) -> Iterator[Row]:
-    import ray
-
-    pending: deque[object] = deque()
-    with _explained_failures():
-        for batch in batched(samples, images_a_task):
-            pending.append(submit([(_read(sample), sample.view) for sample in batch]))
-            if len(pending) > most_tasks:
-                yield from ray.get(pending.popleft())
-        while pending:
-            yield from ray.get(pending.popleft())
 
 
 def _read(sample: Sample) -> Content | UnreadableImage:
@@ -118,29 +118,43 @@ def _explained_failures() -> Iterator[None]:
 # The rest runs in Ray's worker processes.
 
 
-@functools.lru_cache(maxsize=1)
+class _Worker:
+    def __init__(self, settings: _WorkerSettings, kind: _EngineKind) -> None:
+        self._settings, self._kind = settings, kind
+
+    def start(self) -> None:
+        self._engine = _worker_engine(self._settings)
+        if _kind_of(self._engine) != self._kind:
+            raise FlowersError(
+                f"One node has the engine {self._engine}, and another {self._kind.name}, "
+                f"{self._kind.precision}. Try model.precision=float32."
+            )
+
+    def run(self, images: list[SentImage]) -> list[FeatureRow]:
+        samples = [
+            Sample("", None, functools.partial(_received, content), view=view)
+            for content, view in images
+        ]
+        with process.owned():
+            return list(compute(samples, self._engine))
+
+
+def _find_kind(settings: _WorkerSettings) -> _EngineKind:
+    return _kind_of(_worker_engine(settings))
+
+
+def _kind_of(engine: Engine) -> _EngineKind:
+    return _EngineKind(engine.name, engine.precision, engine.version)
+
+
 def _worker_engine(settings: _WorkerSettings) -> Engine:
     os.environ["FLOWERS_CACHE"] = settings.cache
-    backbone = open_backbone(settings.model)
-    if settings.device == "cpu":
+    with process.owned():
+        backbone = open_backbone(settings.model)
+        if settings.device == "gpu":
+            return choose_engine(backbone, settings.model.precision, "gpu")
+        gpus.leave_alone()
         return cpu_engine(backbone, settings.model.precision, cores=1)
-    return choose_engine(backbone, settings.model.precision, "gpu")
-
-
-def _describe_engine(settings: _WorkerSettings) -> tuple[str, str, int]:
-    """Its name, precision and version, which decide the cache that its features belong in."""
-    with process.owned():
-        engine = _worker_engine(settings)
-    return engine.name, engine.precision, engine.version
-
-
-def _compute(settings: _WorkerSettings, images: list[SentImage]) -> list[Row]:
-    samples = [
-        Sample("", None, functools.partial(_received, content), view=view)
-        for content, view in images
-    ]
-    with process.owned():
-        return list(compute(samples, _worker_engine(settings)))
 
 
 def _received(content: Content | UnreadableImage) -> Content:

@@ -7,6 +7,7 @@ from PIL import Image
 
 from flowers.data.images import drawing
 from flowers.engines.engine import FLOAT32, INT8, MIXED_FLOAT16, Network
+from flowers.system import framework
 from flowers.system.framework import load_keras, on_device
 from flowers.system.keras_types import Model
 
@@ -25,7 +26,10 @@ class Reference:
             for picture in drawing.one_of_each()[:_PICTURES]
         ]
         with on_device("cpu"):
-            features = model(np.array(self.pictures, np.float32), training=False)
+            batch = np.array(self.pictures, np.float32)
+            # JAX would compile each layer by itself. For the others, tracing is the slower.
+            is_jax = framework.backend() == "jax"
+            features = model.predict_on_batch(batch) if is_jax else model(batch, training=False)
             self._features = load_keras().ops.convert_to_numpy(features).astype(np.float64)
 
     def error(self, network: Network) -> float:

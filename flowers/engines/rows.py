@@ -10,7 +10,7 @@ from flowers.errors import UnreadableImage
 THUMBNAIL_SIDE = 32
 _LARGEST_FLOAT16 = float(np.finfo(np.float16).max)
 
-Row = np.ndarray | UnreadableImage
+FeatureRow = np.ndarray | UnreadableImage
 """One record of `row_type`, or the reason why the image has none."""
 
 

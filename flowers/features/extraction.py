@@ -10,7 +10,7 @@ from flowers.data.images import views
 from flowers.data.samples import Content, Entry, Sample, Skipped, content_hash, hash_samples
 from flowers.engines.computing import compute
 from flowers.engines.engine import Engine
-from flowers.engines.rows import Row, row_type
+from flowers.engines.rows import FeatureRow, row_type
 from flowers.errors import UnreadableImage, changed_in_mid_run
 from flowers.features.cache import FeatureCache
 from flowers.system import cache_folder, console, storage
@@ -142,8 +142,8 @@ def _without_failures(
 
 def _compute_and_store(
     entries: list[Entry], engine: Engine, cache: FeatureCache
-) -> Iterator[tuple[Entry, Row]]:
-    outcomes = compute((entry.sample for entry in entries), engine)
+) -> Iterator[tuple[Entry, FeatureRow]]:
+    outcomes = compute([entry.sample for entry in entries], engine)
     bar = console.progress("Features", outcomes, total=len(entries), unit=" images")
     try:
         for entry, outcome in zip(entries, bar, strict=True):

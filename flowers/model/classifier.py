@@ -114,7 +114,7 @@ class Classifier:
         likeliest_first = np.argsort(-batch[0], kind="stable")
         return Prediction(
             name,
-            predicted=self.classes[self.task.decide(batch)[0]],
+            predicted=self.task.in_words(self.task.decide(batch)[0], self.classes),
             confidence=float(self.task.confidence(batch)[0]),
             probabilities={self.classes[i]: float(batch[0, i]) for i in likeliest_first},
         )

@@ -18,6 +18,15 @@ from flowers.training.head import Head
 CHECKSUM_NAMES = ("model_checksum", "layers_checksum")
 
 _WEIGHTS, _LAYERS, _METADATA = "model.weights.h5", "config.json", "metadata.json"
+_NEWER_OPTIONS = (
+    "quantization_config",
+    "input_axes",
+    "output_axes",
+    "use_gate",
+    "sliding_window",
+    "optional",
+)
+"""Keras 3.12 refuses a file that has these, even if they are off."""
 
 
 def require_zip(path: Path) -> None:
@@ -43,6 +52,7 @@ def copy_with_head(template: Path, head: Head, path: Path) -> None:
         weights = io.BytesIO(archive.read(_WEIGHTS))
     metadata["date_saved"] = time.strftime("%Y-%m-%d@%H:%M:%S")
     layers["config"]["layers"][-1]["config"]["units"] = len(head.bias)
+    _drop_newer_options(layers)
     with h5py.File(weights, "r+") as stored:
         variables = stored["layers/dense/vars"]
         for name, values in (("0", head.kernel), ("1", head.bias)):
@@ -52,3 +62,14 @@ def copy_with_head(template: Path, head: Head, path: Path) -> None:
         archive.writestr(_METADATA, json.dumps(metadata))
         archive.writestr(_LAYERS, json.dumps(layers))
         archive.writestr(_WEIGHTS, weights.getbuffer())
+
+
+def _drop_newer_options(config: object) -> None:
+    if isinstance(config, dict):
+        for option in _NEWER_OPTIONS:
+            if option in config and not config[option]:
+                del config[option]
+        config = list(config.values())
+    if isinstance(config, list):
+        for part in config:
+            _drop_newer_options(part)

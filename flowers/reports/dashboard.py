@@ -51,7 +51,7 @@ class Dashboard:
         for split, score in scores.items():  # First, since the report needs it whatever follows.
             self.history.setdefault(split, []).append(score)
         for split, score in scores.items():
-            self._add(f"{self._figure}/{split}", epoch.number, simple_value=score.figure)
+            self._add(f"{self._figure}/{split}", epoch.number, simple_value=score.value)
             self._add(f"loss/{split}", epoch.number, simple_value=score.loss)
 
     def add_outcome(self, outcome: Outcome, metrics: JsonObject) -> None:
@@ -73,7 +73,7 @@ class Dashboard:
         """For the classes with the most mistakes, if there are too many for all."""
         from tensorboard.plugins.pr_curve.metadata import create_summary_metadata
 
-        mistakes = scored.task.targets(scored.mistakes().labels, len(classes)).sum(axis=0)
+        mistakes = scored.task.class_sizes(scored.mistakes().labels, len(classes))
         targets = scored.task.targets(scored.labels, len(classes))
         for index in np.argsort(-mistakes, kind="stable")[:_MOST_PR_CURVES]:
             curve = _pr_curve(scored.probabilities[:, index], targets[:, index] > 0)
@@ -143,8 +143,8 @@ def _mistakes_picture(outcome: Outcome) -> Image.Image:
     tiles = [
         pictures.captioned(
             pictures.thumbnail(selection.entries[row].sample),
-            f"is {selection.classes[label]}",
-            f"{confidence:.0%} {selection.classes[predicted]}",
+            f"is {mistakes.task.in_words(label, selection.classes)}",
+            f"{confidence:.0%} {mistakes.task.in_words(predicted, selection.classes)}",
         )
         for row, label, predicted, confidence in zip(
             mistakes.rows, mistakes.labels, mistakes.predicted, mistakes.confidence, strict=True

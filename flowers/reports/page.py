@@ -49,7 +49,7 @@ def render(outcome: Outcome, metrics: JsonObject, history: History) -> str:
             _chart(
                 summary.heading(task).capitalize(),
                 history,
-                lambda score: score.figure,
+                lambda score: score.value,
                 outcome.fitted.epoch,
             ),
             _chart("Loss", history, lambda score: score.loss, outcome.fitted.epoch),

@@ -26,7 +26,7 @@ class Recorder:
         self._failures: dict[str, str] = {}
         self._audit: Future[list[Suspect]] | None = None
         run_folder.begin(job.folder, job.settings)
-        run_folder.claim(job.folder, *self._dashboard.files())
+        run_folder.register_files(job.folder, *self._dashboard.files())
         with self._dispensable("dashboards"):
             self._dashboard.begin(job.settings)
 

@@ -23,7 +23,7 @@ _ELSEWHERE = "Choose another folder, or leave hydra.run.dir out to get a new one
 
 
 @contextmanager
-def claimed(folder: Path) -> Iterator[None]:
+def locked(folder: Path) -> Iterator[None]:
     """Keep other runs out meanwhile. Only what an interrupted run left may be overwritten."""
     _require_absent(folder, run_files.METRICS)  # A finished run may be read-only.
     with storage.exclusive(folder, f"Another run is writing to {folder}. {_ELSEWHERE}"):
@@ -46,7 +46,7 @@ def begin(folder: Path, settings: Settings) -> None:
     storage.remove_partials(folder)
 
 
-def claim(folder: Path, *paths: Path) -> None:
+def register_files(folder: Path, *paths: Path) -> None:
     """List files that are about to be written in place."""
     _written(folder).claim(*paths)
 
@@ -99,4 +99,4 @@ def _adopt_unlisted_run(folder: Path) -> None:
     if events and config.read_bytes().startswith(_CONFIG_HEADING.encode()):
         paths = [folder / name for name in run_files.RESULTS]
         paths += [dashboards / name for name in run_files.PROJECTOR]
-        claim(folder, *events, *filter(Path.exists, paths))
+        register_files(folder, *events, *filter(Path.exists, paths))

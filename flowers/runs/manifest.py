@@ -9,7 +9,7 @@ from flowers.model import keras_archive
 from flowers.model.classifier import Classifier
 from flowers.system.run_files import HEAD, METRICS, MODEL
 from flowers.system.storage import JsonObject
-from flowers.training.tasks import SINGLE_LABEL
+from flowers.training.tasks import SINGLE_LABEL, TASKS
 
 FORMAT_VERSION = 1
 
@@ -38,7 +38,7 @@ def read(folder: Path) -> JsonObject:
 def classifier_of(folder: Path, metrics: JsonObject) -> Classifier:
     recorded = [name for name in keras_archive.CHECKSUM_NAMES if name in metrics]
     return Classifier(
-        task=SINGLE_LABEL,
+        task=TASKS[metrics.get("task", SINGLE_LABEL.name)],
         classes=metrics["classes"],
         identity=Identity(**metrics["backbone"], version=metrics.get("backbone_version", 1)),
         precision=metrics["precision"],

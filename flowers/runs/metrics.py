@@ -15,6 +15,7 @@ def metrics_of(outcome: Outcome) -> JsonObject:
     backbone_version = backbone.pop("version")  # Format 1 has no more keys in `backbone`.
     metrics = {
         "format_version": FORMAT_VERSION,
+        "task": data.task.name,
         "classes": data.selection.classes,
         "counts": data.selection.counts(),
         "headline": outcome.headline,

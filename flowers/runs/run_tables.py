@@ -36,7 +36,8 @@ def predictions(outcome: Outcome) -> Table:
             scored.rows, scored.predicted, scored.confidence, strict=True
         ):
             sample = selection.entries[row].sample
-            yield sample.name, sample.label, name, selection.classes[label], f"{confidence:.6f}"
+            predicted = scored.task.in_words(label, selection.classes)
+            yield sample.name, sample.label, name, predicted, f"{confidence:.6f}"
 
 
 def suspects(selection: Selection, found: list[Suspect]) -> Table:

@@ -21,6 +21,7 @@ class SweepPlan:
     working_folder: str
     """Where the relative paths in the arguments count from."""
     arguments: list[str]
+    """As they were typed, with the flags of the search path."""
 
     @classmethod
     def read(cls, folder: Path) -> "SweepPlan":
@@ -31,8 +32,3 @@ class SweepPlan:
 
     def save(self, folder: Path) -> None:
         storage.write_json(folder / _FILE, {"format_version": FORMAT_VERSION, **asdict(self)})
-
-    @property
-    def is_search(self) -> bool:
-        """Whether each trial depends on the earlier ones, unlike in a grid."""
-        return "sweep=optuna" in self.arguments

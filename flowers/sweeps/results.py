@@ -15,7 +15,7 @@ from flowers.sweeps.trials import TrialRunner
 from flowers.system import console
 from flowers.system.run_files import CONFIG, METRICS
 from flowers.system.written import Written
-from flowers.training.finetune.plan import Plan
+from flowers.training.finetune.plan import CheckpointPlan
 from flowers.training.fold_plan import FEWEST_FOR_A_HEADLINE
 from flowers.training.job import Role
 
@@ -94,7 +94,7 @@ def _train_winner(runner: TrialRunner, best: Trial) -> Run:
     folder = runner.sweep / _WINNER
     settings = composing.saved_settings(runner.sweep / best.name / CONFIG)
     job = runner.job(settings, folder, best.overrides, Role.WINNER)
-    is_finished, begun = (folder / METRICS).exists(), Plan.find(folder)
+    is_finished, begun = (folder / METRICS).exists(), CheckpointPlan.find(folder)
     if is_finished and Run(folder).metrics["command"] == str(job.command):
         return Run(folder)
     if is_finished or (begun and str(begun.command) != str(job.command)):

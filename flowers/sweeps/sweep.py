@@ -1,18 +1,19 @@
 """A sweep from start to finish. Hydra chooses and launches the trials."""
 
-import logging
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, chdir, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from flowers.config import composing
-from flowers.config.overrides import SWEEP_FLAGS, merged, overrides_of, quote_typed
-from flowers.engines import ray_connection
+from flowers.config.launch import Launch
+from flowers.config.overrides import SWEEP_FLAGS, merged, overrides_of
+from flowers.config.search_path import SearchPath
 from flowers.errors import FlowersError
-from flowers.sweeps import results
+from flowers.sweeps import launching, results
 from flowers.sweeps.plan import SweepPlan, holds_sweep
 from flowers.sweeps.shared_data import SharedData
+from flowers.sweeps.trial_record import RECORD
 from flowers.sweeps.trials import TrialRunner
 from flowers.system import cache_folder, storage
 from flowers.system.storage import user_path
@@ -20,15 +21,13 @@ from flowers.system.storage import user_path
 _FOLDER_SETTING = "hydra.sweep.dir"
 
 
-def start(arguments: Sequence[str]) -> None:
-    of_folder = [text for text in arguments if text.startswith(f"{_FOLDER_SETTING}=")]
-    others = [text for text in arguments if text not in of_folder]
-    composed = composing.compose([quote_typed(text) for text in of_folder])
-    folder = user_path(composed.hydra.sweep.dir).absolute()
+def start(search_path: SearchPath, arguments: Sequence[str]) -> None:
+    folder = user_path(Launch.of(search_path, arguments).sweep_folder).absolute()
+    others = [text for text in arguments if not text.startswith(f"{_FOLDER_SETTING}=")]
     try:
         with _held(folder):
             _require_empty(folder)
-            _run(SweepPlan(str(Path.cwd()), others), folder)
+            _run(SweepPlan(str(Path.cwd()), [*search_path.flags(), *others]), folder)
     finally:
         with suppress(OSError):
             folder.rmdir()  # It is empty if the sweep never began.
@@ -41,7 +40,6 @@ def resume(folder: Path, changes: Sequence[str]) -> None:
     as if it had never stopped.
     """
     plan = SweepPlan.read(folder)
-    # Whether a comma in a path divides choices depends on the files that it names from there.
     working_folder = plan.working_folder if Path(plan.working_folder).is_dir() else Path.cwd()
     with _held(folder), chdir(working_folder):
         _run(replace(plan, arguments=merged(plan.arguments, changes)), folder)
@@ -60,28 +58,16 @@ def _require_empty(folder: Path) -> None:
 
 
 def _run(plan: SweepPlan, folder: Path) -> None:
-    runner = TrialRunner(folder, plan, cache_folder.cache_root(), SharedData(folder))
-    arguments = [text for text in plan.arguments if text not in SWEEP_FLAGS]
-    if "hydra/launcher=ray" in arguments:
-        arguments += _ray_overrides(arguments)
-    arguments += overrides_of({_FOLDER_SETTING: folder})
-    logging.getLogger("optuna.storages").setLevel(logging.WARNING)
-    composing.run_with_hydra(["-m", *arguments], runner)
+    search_path, arguments = SearchPath.take_from(plan.arguments)
+    arguments = [text for text in arguments if text not in SWEEP_FLAGS]
+    launch = Launch.of(search_path, arguments)
+    cache = cache_folder.cache_root()
+    runner = TrialRunner(folder, plan, search_path, launch, cache, SharedData(folder))
+    finished = len(list(folder.rglob(RECORD)))
+    if launching.has_trials_left(launch, finished):
+        added = [*launching.prepare(launch, finished), *overrides_of({_FOLDER_SETTING: folder})]
+        replaced = {text.partition("=")[0] for text in added}
+        kept = [text for text in arguments if text.partition("=")[0] not in replaced]
+        composing.run_with_hydra(search_path, ["-m", *kept, *added], runner)
     plan.save(folder)
     results.finish(runner)
-
-
-def _ray_overrides(arguments: list[str]) -> list[str]:
-    """Connect before Hydra does, with Ray's reporting off, and ask for any GPUs."""
-    values = {key: value for key, _, value in (text.partition("=") for text in arguments)}
-    if "cluster" in values:
-        raise FlowersError(
-            "Trials would hold the CPUs that extraction needs. Run once with cluster=ADDRESS, "
-            "then sweep with hydra/launcher=ray and RAY_ADDRESS."
-        )
-    address = values.get("hydra.launcher.ray.init.address", "").strip("'\"")
-    has_gpus = ray_connection.connect(address).get("GPU", 0) > 0
-    has_chosen = values.get("device") == "cpu" or any("num_gpus" in key for key in values)
-    if has_gpus and not has_chosen:
-        return ["+hydra.launcher.ray.remote.num_gpus=1"]
-    return []

@@ -10,6 +10,9 @@ from omegaconf import DictConfig
 from flowers import pipeline
 from flowers.config import composing
 from flowers.config.command import Command
+from flowers.config.launch import Launch
+from flowers.config.overrides import own_search_path
+from flowers.config.search_path import SearchPath
 from flowers.errors import CantContinue, FlowersError, explained_os_errors
 from flowers.settings import Settings
 from flowers.sweeps.plan import SweepPlan
@@ -17,7 +20,7 @@ from flowers.sweeps.shared_data import SharedData, data_settings
 from flowers.sweeps.trial_record import RECORD, Trial
 from flowers.system import console, process, storage
 from flowers.system.run_files import METRICS
-from flowers.training.finetune.plan import Plan
+from flowers.training.finetune.plan import CheckpointPlan
 from flowers.training.job import Job, Role
 
 
@@ -25,6 +28,8 @@ from flowers.training.job import Job, Role
 class TrialRunner:
     sweep: Path
     plan: SweepPlan
+    search_path: SearchPath
+    launch: Launch
     cache: Path
     data: SharedData
 
@@ -35,8 +40,10 @@ class TrialRunner:
             return self._run(composed, composing.job_overrides(), composing.job_folder()).objective
 
     def job(self, settings: Settings, folder: Path, overrides: list[str], role: Role) -> Job:
-        command = Command.repeating(overrides)
-        return Job(settings, folder, command, role, Path(self.plan.working_folder))
+        overrides = [*own_search_path(self.plan.arguments), *overrides]
+        if self.launch.is_sweep_by_config:
+            overrides.append("hydra.mode=RUN")
+        return Job(settings, folder, Command.repeating(overrides, self.search_path), role)
 
     def _run(self, composed: DictConfig, overrides: list[str], folder: Path) -> Trial:
         """A trial that finished before is only looked up, which is how a sweep resumes."""
@@ -45,9 +52,9 @@ class TrialRunner:
             earlier = Trial.read(folder)
             _require_same(earlier, overrides)
             # A search must see an earlier failure again, or it would take another path from there.
-            if earlier.error is None or self.plan.is_search:
+            if earlier.error is None or self.launch.is_search:
                 return earlier
-        elif not Plan.find(folder):
+        elif not CheckpointPlan.find(folder):
             # Changes from `resume` have proved to fit, now that every earlier trial has answered.
             self.plan.save(self.sweep)
         try:

@@ -14,7 +14,7 @@ from flowers.system import chunks, storage
 from flowers.system.storage import short_hash, user_path
 
 _MANIFEST = ".manifest"
-_KINDS = ("weights", "engines", "models", "features", "datasets", "archives", "compiled")
+_KINDS = ("weights", "engines", "models", "features", "datasets", "archives", "compiled", "devices")
 _UNLISTED = ".unlisted"
 """Inside an entry, the folder that a build or another library is filling."""
 _HASH = "[0-9a-f]" * 16
@@ -56,10 +56,11 @@ def cached_folder(kind: str, name: str, key: object, build: Callable[[Path], obj
     return folder
 
 
-def folder_for_library(kind: str, name: str, key: object) -> Path:
-    """A folder that another library fills. Whatever it comes to hold counts as the cache's."""
+def free_folder(kind: str, name: str, key: object) -> Path:
+    """A folder to fill as time goes by. Whatever it comes to hold counts as the cache's."""
     folder = cache_entry(kind, name, key)
-    _begin(folder)
+    if not (folder / _UNLISTED).is_dir():
+        _begin(folder)
     return folder / _UNLISTED
 
 

@@ -4,7 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import TextIO
 
 from tqdm import tqdm
@@ -15,21 +15,28 @@ _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u206
 _streams: list[TextIO] = []
 
 
+def can_redirect_descriptor() -> bool:
+    """On a Windows console, Python's stream fails once descriptor 2 leads elsewhere."""
+    return sys.platform != "win32"
+
+
 @contextmanager
 def own_stream() -> Iterator[None]:
-    """Write to a copy of standard error, which stays visible while the original is silenced."""
-    descriptor = None
-    with suppress(OSError, AttributeError):  # A notebook's stream may have none.
-        descriptor = sys.stderr.fileno()
-    if descriptor != 2:
-        yield
-        return
-    with os.fdopen(os.dup(2), "w", 1, sys.stderr.encoding, "backslashreplace") as stream:
+    """Hold on to standard error, so that remarks stay visible while it is silenced."""
+    with ExitStack() as undo:
+        stream = sys.stderr
+        if can_redirect_descriptor() and _descriptor(stream) == 2:
+            copy = os.fdopen(os.dup(2), "w", 1, stream.encoding, "backslashreplace")
+            stream = undo.enter_context(copy)
         _streams.append(stream)
-        try:
-            yield
-        finally:
-            _streams.remove(stream)
+        undo.callback(_streams.remove, stream)
+        yield
+
+
+def _descriptor(stream: TextIO) -> int | None:
+    with suppress(OSError, AttributeError):  # A notebook's stream may have none.
+        return stream.fileno()
+    return None
 
 
 def _stream() -> TextIO:

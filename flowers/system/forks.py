@@ -6,6 +6,7 @@ A fork copies a library's state but none of its threads, so the copy waits for t
 import ctypes
 import os
 import sys
+import threading
 import weakref
 
 from flowers.errors import FlowersError
@@ -26,6 +27,24 @@ def require_not_inherited(library: str) -> None:
 def never_free_in_a_child(owner_of_threads: object) -> None:
     """Freeing it waits for its threads, so a forked process would hang when it exits."""
     _owners_of_threads.add(owner_of_threads)
+
+
+class Lock:
+    """A lock that is free in a forked child, where the thread that held it doesn't exist."""
+
+    def __init__(self) -> None:
+        self._renew()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._renew)
+
+    def __enter__(self) -> None:
+        self._lock.acquire()
+
+    def __exit__(self, *_error: object) -> None:
+        self._lock.release()
+
+    def _renew(self) -> None:
+        self._lock = threading.Lock()
 
 
 def _after_fork() -> None:

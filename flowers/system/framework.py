@@ -1,13 +1,14 @@
 """Imports of Keras and TensorFlow. They take seconds, so they wait until they are needed."""
 
 import functools
+import json
 import logging
 import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from types import ModuleType
 
@@ -32,8 +33,10 @@ def load_tensorflow() -> ModuleType:
 
 
 def backend() -> str:
-    """The library that Keras computes with: "tensorflow", "jax" or "torch"."""
-    return load_keras().backend.backend()
+    """The library that Keras computes with, or will: "tensorflow", "jax" or "torch"."""
+    if "keras" in sys.modules:
+        return load_keras().backend.backend()
+    return _configured_backend()
 
 
 @contextmanager
@@ -68,7 +71,7 @@ def on_device(device: str) -> AbstractContextManager[object]:
 
 @contextmanager
 def float32_by_default() -> Iterator[None]:
-    """Keep a caller's mixed precision from the head and the cache. Each thread has its own."""
+    """Make new layers float32 on this thread, whatever dtype policy the caller has set."""
     if "keras" not in sys.modules:
         yield
         return
@@ -101,10 +104,9 @@ def with_precision(model: Model, policy: str) -> Model:
 def _import_keras() -> ModuleType:
     try:
         with _importing, process.large_import(_unused_packages()):
-            import keras
-
-            if keras.backend.backend() == "tensorflow":
+            if "keras" not in sys.modules and _configured_backend() == "tensorflow":
                 _import_tensorflow()
+            import keras
     except ModuleNotFoundError as error:
         raise FlowersError(
             f"Keras can't start without {error.name}. Install it, or set KERAS_BACKEND to a "
@@ -116,16 +118,26 @@ def _import_keras() -> ModuleType:
 @functools.cache
 def _import_tensorflow() -> ModuleType:
     with _importing, process.large_import(_unused_packages()):
+        is_first_import = "tensorflow" not in sys.modules
         import tensorflow
 
+        if is_first_import:  # Otherwise it would take all of a card, even to compute on the CPU.
+            for gpu in tensorflow.config.list_physical_devices("GPU"):
+                tensorflow.config.experimental.set_memory_growth(gpu, True)
         if process.is_owned():
-            tensorflow.config.list_physical_devices()  # Looking for CUDA is noisy too.
             tensorflow.get_logger().setLevel(logging.ERROR)
     return tensorflow
 
 
+def _configured_backend() -> str:
+    if os.environ.get("KERAS_BACKEND"):
+        return os.environ["KERAS_BACKEND"]
+    saved = Path(os.environ.get("KERAS_HOME", "~/.keras"), "keras.json").expanduser()
+    with suppress(OSError, ValueError):
+        return json.loads(saved.read_bytes()).get("backend", "tensorflow")
+    return "tensorflow"
+
+
 def _unused_packages() -> tuple[str, ...]:
     """What Keras and TensorFlow import wherever it is installed. JAX needs some of it."""
-    saved = Path(os.environ.get("KERAS_HOME", "~/.keras"), "keras.json").expanduser()
-    choice = os.environ.get("KERAS_BACKEND") or (saved.read_text() if saved.is_file() else "")
-    return () if "jax" in choice else _OPTIONAL_FOR_KERAS
+    return () if _configured_backend() == "jax" else _OPTIONAL_FOR_KERAS

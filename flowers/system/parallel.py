@@ -3,14 +3,15 @@
 import functools
 import math
 import os
-import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, suppress
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
+
+from flowers.system import forks
 
 if TYPE_CHECKING:
     from threadpoolctl import ThreadpoolController
@@ -18,18 +19,34 @@ if TYPE_CHECKING:
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_CONTAINER_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+_OWN_CGROUPS, _CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 def usable_cores() -> int:
-    """The cores that this process may use, given its affinity and its container's quota."""
+    """The cores that this process may use, given its affinity and any quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    cores = cores or 1
-    if _CONTAINER_QUOTA.exists():
-        quota, period = _CONTAINER_QUOTA.read_text().split()
-        if quota != "max":
-            cores = min(cores, math.ceil(int(quota) / int(period)))
-    return cores
+    return min([cores or 1, *_quotas()])
+
+
+def _quotas() -> Iterator[int]:
+    """In cores, the quota of each cgroup that holds this process, and of those above it."""
+    for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.exists() else []:
+        _, controllers, name = line.split(":", 2)
+        if not controllers:  # Version 2.
+            mount, files = _CGROUP_ROOT, ["cpu.max"]
+        elif "cpu" in controllers.split(","):
+            mount, files = _CGROUP_ROOT / "cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
+        else:
+            continue
+        # A container may see its own cgroup at the top, under the host's name for it.
+        group = Path(name.lstrip("/"))
+        for folder in (group, *group.parents):
+            with suppress(OSError):
+                quota, period = " ".join(
+                    (mount / folder / file).read_text() for file in files
+                ).split()
+                if quota.isdecimal():  # No limit is "max" or -1.
+                    yield math.ceil(int(quota) / int(period))
 
 
 class SharedChange:
@@ -42,9 +59,7 @@ class SharedChange:
         self._change = change
         self._undo = ExitStack()
         self._users = 0
-        self._renew_lock()
-        if hasattr(os, "register_at_fork"):  # A thread that held the lock isn't in the child.
-            os.register_at_fork(after_in_child=self._renew_lock)
+        self._lock = forks.Lock()
 
     @property
     def is_active(self) -> bool:
@@ -61,9 +76,6 @@ class SharedChange:
             self._users -= 1
             if self._users == 0:
                 self._undo.close()
-
-    def _renew_lock(self) -> None:
-        self._lock = threading.Lock()
 
 
 @functools.cache

@@ -6,24 +6,19 @@ program that imported it as it was.
 
 import ctypes
 import gc
+import io
 import os
 import platform
 import signal
 import sys
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stderr
 from pathlib import Path
 
 from flowers.system import console
 from flowers.system.parallel import SharedChange
 
-_ENVIRONMENT = {
-    "TF_CPP_MIN_LOG_LEVEL": "3",
-    # Take GPU memory as needed, so that runs can share a card.
-    "TF_FORCE_GPU_ALLOW_GROWTH": "true",
-    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
-}
 _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3  # From glibc's malloc.h.
 _MALLOC_MEGABYTES = {_M_TRIM_THRESHOLD: 128, _M_TOP_PAD: 64, _M_MMAP_THRESHOLD: 16}
 _SHORT_SWITCH_SECONDS = 2e-4
@@ -36,6 +31,12 @@ def owned() -> AbstractContextManager[None]:
 
 def is_owned() -> bool:
     return _ownership.is_active
+
+
+def take_gpu_memory_gradually() -> None:
+    """Take it as it is needed, so that runs can share a card."""
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 
 def silenced() -> AbstractContextManager[None]:
@@ -89,8 +90,8 @@ def uninterrupted() -> Iterator[None]:
 
 @contextmanager
 def _tuned() -> Iterator[None]:
-    for name, value in _ENVIRONMENT.items():
-        os.environ.setdefault(name, value)
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    take_gpu_memory_gradually()
     _reuse_freed_memory()
     with console.own_stream():
         yield
@@ -106,6 +107,10 @@ def _reuse_freed_memory() -> None:
 @contextmanager
 def _standard_error_discarded() -> Iterator[None]:
     """TensorFlow's C++ writes to the descriptor itself, whatever its log level."""
+    if not console.can_redirect_descriptor():
+        with redirect_stderr(io.StringIO()):
+            yield
+        return
     sys.stderr.flush()
     original = os.dup(2)
     try:

@@ -116,8 +116,11 @@ class Experiment:
         return Scored(task, rows, self._data.selection.labels[rows], task.probabilities(logits))
 
     def _temperature(self, rows: np.ndarray, logits: np.ndarray) -> float:
-        selection = self._data.selection
-        learnable = np.isin(selection.labels[rows], selection.labels[selection.rows(TRAIN)])
+        selection, strata = (
+            self._data.selection,
+            self._data.task.strata(self._data.selection.labels),
+        )
+        learnable = np.isin(strata[rows], strata[selection.rows(TRAIN)])
         return fit_temperature(
             self._data.task, logits[learnable], selection.labels[rows][learnable]
         )

@@ -30,9 +30,12 @@ class LabelledFeatures:
     def families_of(self, rows: np.ndarray) -> np.ndarray:
         return rows if self.families is None else self.families[rows]
 
+    def strata_of(self, rows: np.ndarray) -> np.ndarray:
+        return self.task.strata(self.labels[rows])
+
     def class_sizes(self, classes: int) -> np.ndarray:
         """The number of these rows in each class."""
-        return np.bincount(self.labels[self.rows], minlength=classes)
+        return self.task.class_sizes(self.labels[self.rows], classes)
 
     def loaded(self) -> "LabelledFeatures":
         """A float32 copy if the rows are few, since converting takes longer than scoring."""

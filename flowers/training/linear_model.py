@@ -87,7 +87,7 @@ def batches(train: LabelledFeatures, steps: int, seed: int) -> Dataset | Iterato
         kinds = [train.matrix.dtype, train.labels.dtype]
         features, labels = tf.numpy_function(lambda: next(endless), [], kinds)
         features.set_shape((None, train.matrix.shape[1]))
-        labels.set_shape((None,))
+        labels.set_shape((None, *train.labels.shape[1:]))
         return tf.cast(features, "float32"), labels  # In the model, float16 makes oneDNN complain.
 
     options = tf.data.Options()

@@ -62,8 +62,8 @@ def fit_start(train: LabelledFeatures, classes: int, final_width: int | None = N
     originals = train.rows[np.sort(first_of_family)]
     sample = _some_of_each_class(_of_few_classes(originals, train), train, _MOST_TO_CHOOSE_ON)
     features = scaling.apply(train.matrix[sample])
-    present, labels = np.unique(train.labels[sample], return_inverse=True)
-    choice = _choose(task, features, labels, final_width)
+    present, labels = task.among_present(train.labels[sample])
+    choice = _choose(task, features, labels, len(present), final_width)
     scaling = _shared_out(scaling, features, final_width, choice.final_share)
     temperature = fit_temperature(task, _USUAL_SHARPNESS * choice.left_out, labels)
     sharpness = _USUAL_SHARPNESS / temperature
@@ -91,7 +91,8 @@ def _boost(
     """
     rarity = np.log(sizes.max() / np.maximum(sizes, 1))
     # The sample has more than its share of rare classes, which these weights undo.
-    weights = (sizes[present] / np.bincount(labels))[labels] / sizes[present].sum()
+    strata = task.strata(labels)
+    weights = (sizes[present] / np.bincount(strata))[strata] / sizes[present].sum()
     shares_right = np.array(
         [weights @ task.is_right(logits + step * rarity[present], labels) for step in _BOOSTS]
     )
@@ -108,9 +109,9 @@ def _shards(rows: np.ndarray, train: LabelledFeatures, classes: int) -> list[np.
     number = math.ceil(len(rows) / size)
     fewest = max(1, size // (10 * classes))  # Of a class, in each shard.
     shards: list[list[np.ndarray]] = [[] for _ in range(number)]
-    labels = train.labels[rows]
-    for label in np.unique(labels):
-        members = rows[labels == label]
+    strata = train.strata_of(rows)
+    for stratum in np.unique(strata):
+        members = rows[strata == stratum]
         dealt = np.resize(members, max(len(members), number * min(fewest, len(members))))
         for shard, part in zip(shards, np.array_split(dealt, number), strict=True):
             shard.append(part)
@@ -119,57 +120,64 @@ def _shards(rows: np.ndarray, train: LabelledFeatures, classes: int) -> list[np.
 
 def _of_few_classes(rows: np.ndarray, train: LabelledFeatures) -> np.ndarray:
     """With a thousand classes, a sample of all would leave each image no classmate."""
-    sizes = np.bincount(train.labels[rows])
+    sizes = np.bincount(train.strata_of(rows))
     by_size = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
-    return rows[np.isin(train.labels[rows], evenly_spaced(by_size, _MOST_CLASSES_TO_CHOOSE_ON))]
+    return rows[np.isin(train.strata_of(rows), evenly_spaced(by_size, _MOST_CLASSES_TO_CHOOSE_ON))]
 
 
 def _some_of_each_class(rows: np.ndarray, train: LabelledFeatures, most: int) -> np.ndarray:
     """At most so many. Large classes give up a greater share of their images than small ones."""
     if len(rows) <= most:
         return rows
-    labels = train.labels[rows]
-    order = np.argsort(labels, kind="stable")
-    place_in_class = np.arange(len(rows)) - np.searchsorted(labels[order], labels[order])
-    priority = place_in_class / np.bincount(labels)[labels[order]] ** (1 - RARE_CLASS_CORRECTION)
+    strata = train.strata_of(rows)
+    order = np.argsort(strata, kind="stable")
+    place_in_class = np.arange(len(rows)) - np.searchsorted(strata[order], strata[order])
+    priority = place_in_class / np.bincount(strata)[strata[order]] ** (1 - RARE_CLASS_CORRECTION)
     return rows[np.sort(order[np.argsort(priority, kind="stable")[:most]])]
 
 
 def _choose(
-    task: Task, features: np.ndarray, labels: np.ndarray, final_width: int | None
+    task: Task, features: np.ndarray, labels: np.ndarray, classes: int, final_width: int | None
 ) -> _Choice:
     """The blend of features and the penalty with the least leave-one-out error."""
-    early, final = (part @ part.T for part in _early_and_final(features, final_width))
-    shares: dict[str | None, float] = {None: 1}
+    early_gram, final_gram = (part @ part.T for part in _early_and_final(features, final_width))
+    final_shares: dict[str | None, float] = {None: 1}
     if final_width:
-        as_they_are = float(final.trace() / (early.trace() + final.trace() + 1e-12))
-        shares = {ALL_BLOCKS: as_they_are, "both": 0.5, FINAL_POOL: 1}
-    early, final = (gram * (len(gram) / (gram.trace() + 1e-12)) for gram in (early, final))
-    targets = task.targets(labels, labels.max() + 1).astype(np.float64)
-    weights = np.bincount(labels)[labels] ** -RARE_CLASS_CORRECTION
+        as_they_are = float(final_gram.trace() / (early_gram.trace() + final_gram.trace() + 1e-12))
+        final_shares = {ALL_BLOCKS: as_they_are, "both": 0.5, FINAL_POOL: 1}
+    for gram in (early_gram, final_gram):
+        gram *= len(gram) / (gram.trace() + 1e-12)  # A mean of 1 on the diagonal.
+    targets, strata = task.targets(labels, classes).astype(np.float64), task.strata(labels)
+    weights = np.bincount(strata)[strata] ** -RARE_CLASS_CORRECTION
     weights /= weights.mean()
     choices = []
-    for name, share in shares.items():
-        for penalty, scores in _left_out((1 - share) * early + share * final, targets, weights):
+    for name, final_share in final_shares.items():
+        gram = (1 - final_share) * early_gram + final_share * final_gram
+        for penalty, scores in _left_out(gram, targets, weights):
             error = weights @ np.square(scores - targets).sum(axis=1)
-            choices.append(_Choice(error, name, share, penalty, scores))
+            choices.append(_Choice(error, name, final_share, penalty, scores))
     return min(choices, key=lambda choice: choice.error)
 
 
 def _left_out(
     gram: np.ndarray, targets: np.ndarray, weights: np.ndarray
 ) -> list[tuple[float, np.ndarray]]:
-    """For each penalty, every image's scores from a weighted fit to all the others."""
-    shares, roots = weights / weights.sum(), np.sqrt(weights)[:, None]
-    to_mean = gram @ shares
-    centred = gram - to_mean[:, None] - to_mean + shares @ to_mean
+    """For each penalty, every image's scores from a weighted fit to all the others.
+
+    `gram` is (images, images), and the targets and scores are (images, classes). With K the centred
+    and weighted Gram matrix and A the inverse of K + penalty, an image's left-out residual is its
+    row of A @ targets over its element of A's diagonal, less the part that the intercept explains.
+    """
+    mean_weights, roots = weights / weights.sum(), np.sqrt(weights)[:, None]
+    to_mean = gram @ mean_weights
+    centred = gram - to_mean[:, None] - to_mean + mean_weights @ to_mean
     eigenvalues, eigenvectors = np.linalg.eigh(roots * centred * roots.T)
-    projected = eigenvectors.T @ (roots * (targets - shares @ targets))
+    projected = eigenvectors.T @ (roots * (targets - mean_weights @ targets))
     squares, found = np.square(eigenvectors), []
     for penalty in _PENALTIES.tolist():
         inverse = 1 / (eigenvalues + penalty)
         duals = eigenvectors @ (inverse[:, None] * projected)
-        diagonal = squares @ inverse - shares / penalty
+        diagonal = squares @ inverse - mean_weights / penalty
         found.append((penalty, targets - duals / (roots * diagonal[:, None])))
     return found
 
@@ -194,17 +202,18 @@ def _early_and_final(features: np.ndarray, final_width: int | None) -> list[np.n
 def _solve(
     train: LabelledFeatures, rows: np.ndarray, classes: int, scaling: Scaling, penalty: float
 ) -> Head:
-    labels = train.labels[rows]
+    """Weighted ridge regression on these rows, as a head for unscaled features."""
+    labels, strata = train.labels[rows], train.strata_of(rows)
     # A family counts as one image, and a class as much as if none of its images were left out.
     _, family, copies = np.unique(train.families_of(rows), return_inverse=True, return_counts=True)
     weights = 1 / copies[family]
     wanted = train.class_sizes(classes) ** (1 - RARE_CLASS_CORRECTION)
-    weights *= wanted[labels] / np.bincount(labels, weights)[labels]
+    weights *= wanted[strata] / np.bincount(strata, weights)[strata]
     weights *= len(copies) / weights.sum()
-    shares = (weights / weights.sum()).astype(np.float32)
+    mean_weights = (weights / weights.sum()).astype(np.float32)
 
     features, targets = scaling.apply(train.matrix[rows]), train.task.targets(labels, classes)
-    centre, mean_target = shares @ features, shares @ targets
+    centre, mean_target = mean_weights @ features, mean_weights @ targets
     features -= centre
     gram = (features @ features.T).astype(np.float64)
     gram[np.diag_indices(len(rows))] += _TOTAL_VARIANCE * penalty / weights

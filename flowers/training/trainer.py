@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from flowers.engines import memory
 from flowers.errors import Diverged
 from flowers.settings import FitSettings
 from flowers.system.framework import load_keras, on_device
@@ -72,7 +73,7 @@ class Trainer:
                 best = epoch
 
         hooks = load_keras().callbacks.LambdaCallback(on_epoch_begin=begin, on_epoch_end=end)
-        with on_device(self.device), one_blas_thread, np.errstate(all="ignore"):
+        with memory.explained(), on_device(self.device), one_blas_thread, np.errstate(all="ignore"):
             model = model_for_this_thread(
                 train.task, train.matrix.shape[1], self.classes, self.device
             )

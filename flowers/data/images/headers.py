@@ -4,7 +4,7 @@ import functools
 import warnings
 from typing import IO
 
-import pi_heif
+import pillow_heif
 from PIL import Image, JpegImagePlugin, PngImagePlugin, UnidentifiedImageError
 
 from flowers.system import process
@@ -50,7 +50,7 @@ def _open_any_size(file: IO[bytes]) -> Image.Image:
     try:
         return Image.open(file, formats=_OTHER_FORMATS)
     except UnidentifiedImageError:
-        if not pi_heif.is_supported(start):
+        if not pillow_heif.is_supported(start):
             raise
     file.seek(0)
-    return pi_heif.HeifImageFile(file)
+    return pillow_heif.HeifImageFile(file)

@@ -29,7 +29,7 @@ _HEADINGS = {
 _LINES_ABOVE_HEADER = 20
 _WHOLE_NUMBER = re.compile(r"(0|-?[1-9]\d*)(?:[.,]0+)?")
 
-Row = dict[str, str]
+Cells = dict[str, str]
 
 
 def read(path: Path, settings: DataSettings) -> Source:
@@ -62,7 +62,7 @@ def _no_path() -> bytes:
     raise FileNotFoundError(0, "the row has no path")
 
 
-def _rows(path: Path, settings: DataSettings) -> Iterator[tuple[int, Row]]:
+def _rows(path: Path, settings: DataSettings) -> Iterator[tuple[int, Cells]]:
     """Line numbers and cells, by the role of their column."""
     lines = io.StringIO(csv_files.read_text(path)).readlines()
     start, delimiter, columns = _header(lines, path, settings)

@@ -25,6 +25,8 @@ def convert(model: Model) -> openvino.Model:
     try:
         with process.silenced():
             graph = trace(model, shape)
+    except (MemoryError, OSError):  # These pass, and must not be remembered as a refusal.
+        raise
     except Exception as error:  # Each frontend has its own kinds.
         raise CantConvert(f"OpenVINO can't convert it ({type(error).__name__})") from error
     preprocessor = openvino.preprocess.PrePostProcessor(graph)

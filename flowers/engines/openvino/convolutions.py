@@ -64,6 +64,7 @@ def quantised_pixels(image: Node, scale: float, offset: float) -> FeatureMaps:
 
 
 def convolve(layer: Layer, x: FeatureMaps, ranges: Ranges) -> FeatureMaps:
+    """A convolution with its bias and activation. The result is quantised if it has peaks."""
     kernel = layer.get_weights()[0]
     bias = layer.get_weights()[1] if layer.use_bias else np.zeros(kernel.shape[-1])
     padding = [side // 2 if layer.padding == "same" else 0 for side in layer.kernel_size]

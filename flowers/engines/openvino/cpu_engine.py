@@ -8,13 +8,14 @@ import numpy as np
 
 from flowers.backbones.architecture import Backbone
 from flowers.engines.engine import FLOAT32, INT8, Engine, Network
-from flowers.engines.openvino.runtime import TRUE_FLOAT32, openvino, ops
-from flowers.system import cache_folder, console, forks
+from flowers.engines.openvino.runtime import CONVERTER_REPORTS_USAGE, TRUE_FLOAT32, openvino, ops
+from flowers.errors import CantConvert
+from flowers.system import cache_folder, console, forks, framework
 
 _VERSION = 2
 _STORED_VERSION = 1
 """Raised when an engine's folder changes, though its features don't."""
-_COMPILED, _PRECISION = "engine.bin", "precision.txt"
+_COMPILED, _PRECISION, _REFUSAL = "engine.bin", "precision.txt", "refusal.txt"
 _REQUESTS_A_CORE = 2  # So that each stream has its next image waiting.
 _ANY_CORE = {"ENABLE_HYPER_THREADING": True, "ENABLE_CPU_PINNING": False}
 
@@ -27,12 +28,16 @@ def openvino_engine(backbone: Backbone, precision: str, cores: int) -> Engine:
     wanted = INT8 if precision == "auto" and backbone.is_translated else FLOAT32
     core = openvino.Core()
     forks.never_free_in_a_child(core)
+    converter = (framework.backend(), CONVERTER_REPORTS_USAGE)  # What decides which can be used.
     folder = cache_folder.cached_folder(
         "engines",
         f"{backbone.identity.name}-{wanted}",
-        (backbone.identity, _VERSION, _STORED_VERSION, _runtime(core)),
+        (backbone.identity, _VERSION, _STORED_VERSION, _runtime(core), converter),
         partial(_build_into, backbone, wanted),
     )
+    if (folder / _REFUSAL).exists():
+        raise CantConvert((folder / _REFUSAL).read_text())
+    start_once = cache(partial(_start, core, folder / _COMPILED, cores))
     return Engine(
         backbone,
         device="cpu",
@@ -40,7 +45,7 @@ def openvino_engine(backbone: Backbone, precision: str, cores: int) -> Engine:
         name="openvino",
         precision=(folder / _PRECISION).read_text(),
         version=_VERSION,
-        start=cache(partial(_start, core, folder / _COMPILED, cores)),
+        start=lambda images: start_once(),
         threads=_REQUESTS_A_CORE * cores,
     )
 
@@ -74,6 +79,10 @@ def _build_into(backbone: Backbone, precision: str, folder: Path) -> None:
     """The engine is stored compiled, which halves the time that it takes to start."""
     from flowers.engines.openvino.building import build  # A cached engine needs none of that.
 
-    compiled = build(backbone, precision)
+    try:
+        compiled = build(backbone, precision)
+    except CantConvert as reason:
+        (folder / _REFUSAL).write_text(str(reason))
+        return
     (folder / _COMPILED).write_bytes(compiled.model.export_model().getbuffer())
     (folder / _PRECISION).write_text(compiled.precision)

@@ -61,10 +61,12 @@ def require_translatable(model: Model) -> None:
     config = model.get_config()
     if "input_layers" not in config or len(model.inputs) > 1 or len(model.outputs) > 1:
         raise CantConvert("it isn't a functional model with one input and one output")
+    known = {model.inputs[0].name}
     for entry in config["layers"][1:]:
-        objection = _objection(entry) or _geometry_objection(model.get_layer(entry["name"]))
+        objection = _objection(entry) or _layer_objection(model.get_layer(entry["name"]), known)
         if objection:
             raise CantConvert(f"its layer {entry['name']} {objection}")
+        known.add(model.get_layer(entry["name"]).output.name)
 
 
 def _objection(entry: JsonObject) -> str | None:
@@ -90,9 +92,13 @@ def _is_allowed(option: str, value: object, options: _Options) -> bool:
     return has_no_effect or option in options.free or not value
 
 
-def _geometry_objection(layer: Layer) -> str | None:
+def _layer_objection(layer: Layer, earlier_tensors: set[str]) -> str | None:
     """What no single option shows."""
     inputs = load_keras().tree.flatten(layer.input)
+    if any(tensor.name not in earlier_tensors for tensor in inputs):
+        return "is also used in another model"
+    if layer.dtype_policy.name != "float32":
+        return f"computes in {layer.dtype_policy.name}"
     match type(layer).__name__:
         case "Conv2D" | "DepthwiseConv2D" if layer.padding == "same":
             has_even_side = any(side % 2 == 0 for side in layer.kernel_size)

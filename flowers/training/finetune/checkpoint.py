@@ -10,7 +10,7 @@ import numpy as np
 from flowers.config.composing import saved_settings
 from flowers.errors import CantContinue
 from flowers.system import console, run_files, storage
-from flowers.training.finetune.plan import Plan, fingerprint
+from flowers.training.finetune.plan import CheckpointPlan, fingerprint
 from flowers.training.job import Job, Role
 from flowers.training.prepared import Prepared
 
@@ -19,7 +19,7 @@ _SETUP_KEY = "arithmetic"
 
 def as_it_began(job: Job) -> Job:
     """An interrupted run keeps the defaults that it began with, whatever they are by now."""
-    plan, saved = Plan.find(job.folder), job.folder / run_files.CONFIG
+    plan, saved = CheckpointPlan.find(job.folder), job.folder / run_files.CONFIG
     # Commands are compared as printed, since that evens out the ways to quote a path.
     if plan and str(plan.command) == str(job.command) and saved.exists():
         return replace(job, settings=saved_settings(saved))
@@ -34,8 +34,10 @@ class Checkpoint:
         self._state_path = self._folder / run_files.CHECKPOINT_STATE
         self._is_needed = job.settings.train.blocks > 0
         settings = job.settings.flat()
-        self._earlier = Plan.find(job.folder)
-        self._plan = self._earlier or Plan(job.command, job.role, str(job.working_folder), settings)
+        self._earlier = CheckpointPlan.find(job.folder)
+        self._plan = self._earlier or CheckpointPlan(
+            job.command, job.role, str(job.working_folder), settings
+        )
         changes = []
         for name, now in settings.items():
             before = self._plan.settings.get(name, now)  # It may be newer than the plan.
@@ -62,7 +64,7 @@ class Checkpoint:
         return shlex.join(["flowers", "train", f"resume={self._folder}"])
 
     def save(self, state: Mapping[str, Sequence[np.ndarray]], setup: str) -> None:
-        """`state` has lists of arrays by name. `setup` names the devices and the precision."""
+        """`state` has lists of arrays by name. `setup` names the device and the precision."""
         arrays = {_SETUP_KEY: np.array(setup)}
         for name, group in state.items():
             arrays.update({f"{name}/{index}": array for index, array in enumerate(group)})
@@ -81,7 +83,7 @@ class Checkpoint:
         except (zipfile.BadZipFile, EOFError, ValueError):
             console.warn(f"{self._state_path} is damaged, so fine-tuning starts again.")
             return {}
-        earlier_setup = str(state.pop(_SETUP_KEY)[0])
+        earlier_setup = str(state.pop(_SETUP_KEY)[0]).lstrip("0123456789 ")  # Format 1 has a count.
         if earlier_setup != setup:
             raise self._refusal(f"it ran on {earlier_setup}, and would now run on {setup}")
         return state

@@ -56,6 +56,7 @@ def finetune(
     checkpoint: Checkpoint,
     on_epoch: Callable[[Epoch], object],
 ) -> Fitted:
+    """The tuned model, or `start` if tuning diverges or does no better on validation."""
     engine = data.engine
     if settings.cluster:  # All of this runs on one machine.
         engine = choose_engine(engine.backbone, settings.model.precision, settings.device)
@@ -75,7 +76,7 @@ def finetune(
 
     tuned = None
     if progress.train:
-        tuner.restore(progress.best_weights)
+        tuner.restore_weights(progress.best_weights)
         tuned_engine = choose_engine(tuner.backbone(), settings.model.precision, engine.device)
         tuned = _with_new_head(data, tuned_engine, start, settings, on_epoch, epochs_shown)
     if tuned and before and not _is_better(data, tuned, before):
@@ -85,7 +86,7 @@ def finetune(
         "precision": tuner.policy,
         "epochs": len(progress.train),
         "kept_epoch": progress.best_epoch() if tuned else 0,
-        f"validation_{data.task.figure}_before": before.figure if before else None,
+        f"validation_{data.task.figure}_before": before.value if before else None,
     }
     return replace(tuned or start, finetuning=summary)
 
@@ -121,7 +122,7 @@ def _is_better(data: Prepared, tuned: Fitted, before: Score) -> bool:
     assert after is not None
     is_better = after.rank > before.rank
     console.say(
-        f"On validation: {before.figure:.1%} before fine-tuning and {after.figure:.1%} after. "
+        f"On validation: {before.value:.1%} before fine-tuning and {after.value:.1%} after. "
         f"Keeping the model from {'after' if is_better else 'before'}."
     )
     return is_better
@@ -143,7 +144,7 @@ def _epochs(
     done = len(progress.train)
     if done:
         console.say(f"Going on with {done} of {epochs} epochs done.")
-        tuner.restore(progress.state)
+        tuner.restore_state(progress.state)
     yield from range(1, done + 1)
     for number in range(done + 1, epochs + 1):
         steps = tuner.train(number)

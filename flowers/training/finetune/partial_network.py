@@ -12,7 +12,7 @@ from flowers.data.samples import Sample
 from flowers.engines.batches import FixedBatches
 from flowers.engines.choosing import cpu_engine, has_openvino
 from flowers.engines.engine import INT8, Engine, Network
-from flowers.engines.replicas import Replicas
+from flowers.engines.predictors import OnOneDevice
 from flowers.errors import UnreadableImage, changed_in_mid_run
 from flowers.system.framework import with_precision
 from flowers.system.parallel import batched, ordered_map, usable_cores
@@ -23,9 +23,7 @@ _BATCH_SIZES = {"cpu": 16, "gpu": 64}
 class PartialNetwork:
     """On a CPU, an engine runs the frozen layers and `top` is the rest. Otherwise `top` is all."""
 
-    def __init__(
-        self, backbone: Backbone, last_frozen: str, engine: Engine, policy: str, replicas: Replicas
-    ) -> None:
+    def __init__(self, backbone: Backbone, last_frozen: str, engine: Engine, policy: str) -> None:
         model = backbone.build()
         cut = Cut(model, last_frozen)
         for layer in set(model.layers) - set(cut.upper_layers):
@@ -40,8 +38,8 @@ class PartialNetwork:
             self.top = trained = with_precision(model, policy)
         self._trained_layers = [layer for layer in trained.layers if layer.trainable_weights]
         self._size = backbone.identity.size
-        self._replicas, self._batch_size = replicas, _BATCH_SIZES[engine.device]
-        self._predict = FixedBatches(replicas.predictor(self.top), self._batch_size, replicas.count)
+        self._batch_size = _BATCH_SIZES[engine.device]
+        self._predict = FixedBatches(OnOneDevice(self.top, engine.device), self._batch_size)
 
     def inputs(self, samples: Iterable[Sample]) -> Iterator[np.ndarray]:
         """For each sample, what `top` takes: its pixels, or the frozen layers' output."""
@@ -57,10 +55,7 @@ class PartialNetwork:
 
     def features(self, samples: Iterable[Sample]) -> Iterator[np.ndarray]:
         """The samples' features, as (images, width) for one batch after another."""
-        for batch in batched(self.inputs(samples), self._batch_size * self._replicas.count):
-            with self._replicas.scope():
-                features = self._predict(batch)
-            yield features
+        return map(self._predict, batched(self.inputs(samples), self._batch_size))
 
     def trained_weights(self) -> dict[str, list[np.ndarray]]:
         """By the name of each layer that is trained."""
@@ -74,7 +69,7 @@ def _start_lower_part(backbone: Backbone, last_frozen: str, width: int, engine: 
         identity=replace(identity, name=f"{identity.name}-to-{last_frozen}", width=width),
         build=lambda: Cut(backbone.build(), last_frozen).lower(),
     )
-    network = cpu_engine(lower, "auto" if engine.precision == INT8 else "float32").start()
+    network = cpu_engine(lower, "auto" if engine.precision == INT8 else "float32").start(1)
     # An engine's first call sets things up, so it is made before threads share the engine.
     network([np.zeros((identity.size, identity.size, 3), np.uint8)])
     return network

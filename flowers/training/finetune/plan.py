@@ -9,6 +9,7 @@ from pathlib import Path
 
 from flowers.config.command import Command
 from flowers.config.overrides import quote_typed
+from flowers.config.search_path import SearchPath
 from flowers.errors import FlowersError
 from flowers.system import run_files, storage
 from flowers.system.storage import JsonObject
@@ -19,7 +20,7 @@ _FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
-class Plan:
+class CheckpointPlan:
     command: Command
     role: Role
     working_folder: str
@@ -29,7 +30,7 @@ class Plan:
     """The `fingerprint` of the data."""
 
     @classmethod
-    def find(cls, folder: Path) -> "Plan | None":
+    def find(cls, folder: Path) -> "CheckpointPlan | None":
         path = folder / run_files.CHECKPOINT_PLAN
         try:
             stored = json.loads(path.read_bytes())
@@ -39,7 +40,7 @@ class Plan:
             if version == 1:
                 command = _command_of_format_1(stored["command"])
             else:
-                command = Command.repeating(**stored["command"])
+                command = _command_of(**stored["command"])
             return cls(**{**stored, "command": command, "role": Role(stored["role"])})
         except (FileNotFoundError, NotADirectoryError):
             return None
@@ -47,7 +48,7 @@ class Plan:
             raise FlowersError(f"{path} is damaged. Start a new run.") from error
 
     @classmethod
-    def to_resume(cls, folder: Path) -> "Plan":
+    def to_resume(cls, folder: Path) -> "CheckpointPlan":
         plan = cls.find(folder)
         if plan is None:
             raise FlowersError(
@@ -58,12 +59,12 @@ class Plan:
             raise FlowersError(f"{folder} is part of a sweep. Give resume the sweep's folder.")
         return plan
 
-    def overrides_to_repeat(self) -> tuple[str, ...]:
+    def arguments_to_repeat(self) -> list[str]:
         if self.command.has_arrays:
             raise FlowersError(
                 "That run was given its images from Python. Repeat that call, with resume=FOLDER."
             )
-        return self.command.overrides
+        return [*self.command.search_path.flags(), *self.command.overrides]
 
     def save(self, folder: Path) -> None:
         stored = {**asdict(self), "format_version": _FORMAT_VERSION}
@@ -73,15 +74,25 @@ class Plan:
 def fingerprint(data: Prepared) -> str:
     """A hash of the images, their labels and splits, and the pretrained backbone."""
     selection = data.selection
-    # Format 1 had no version in the identity, and its backbones were those of version 1.
-    identity = repr(data.engine.backbone.identity).replace(", version=1)", ")")
+    backbone = data.engine.backbone.identity
+    # This exact text is what stored checkpoints were hashed from.
+    later_version = f", version={backbone.version}" if backbone.version > 1 else ""
+    identity = (
+        f"Identity(name={backbone.name!r}, features={backbone.features!r}, "
+        f"weights_sha256={backbone.weights_sha256!r}, size={backbone.size}, "
+        f"width={backbone.width}{later_version})"
+    )
     text = f"({identity}, {selection.classes!r}, {selection.digest()!r})"
     return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def _command_of(overrides: list[str], search_path: JsonObject, has_arrays: bool) -> Command:
+    return Command(tuple(overrides), SearchPath(**search_path), has_arrays)
 
 
 def _command_of_format_1(text: str) -> Command:
     """That format has the command only as it was printed."""
     if text.startswith("flowers train"):
-        return Command.repeating(map(quote_typed, shlex.split(text)[2:]))
+        return Command.repeating(map(quote_typed, shlex.split(text)[2:]), SearchPath())
     arguments = text.removeprefix("flowers.train(arrays").removeprefix(",").removesuffix(")")
-    return Command.repeating(ast.literal_eval(f"[{arguments}]"), has_arrays=True)
+    return Command.repeating(ast.literal_eval(f"[{arguments}]"), SearchPath(), has_arrays=True)

@@ -4,28 +4,32 @@ from contextlib import nullcontext
 
 import numpy as np
 
-from flowers.engines.batches import is_out_of_memory
+from flowers.engines import compiling, memory
 from flowers.engines.engine import MIXED_FLOAT16
-from flowers.engines.replicas import Replicas
-from flowers.errors import FlowersError
-from flowers.system import process
-from flowers.system.framework import load_keras
+from flowers.system.framework import load_keras, on_device
 from flowers.system.keras_types import Model, Tensor, Variable
-from flowers.training.finetune.optimizers import FilterAdam, LossScaling, step_sizes_by_filter
+from flowers.training.finetune.optimizer import FilterAdam, step_sizes_by_filter
 from flowers.training.head_layer import HeadLayer
 from flowers.training.tasks import Score
 
 keras = load_keras()
-ops = keras.ops
+
+_OUT_OF_MEMORY = "Fine-tuning ran out of memory. Start a new run with a lower train.batch_size."
 
 
 class TunedModel(keras.Model):  # type: ignore[name-defined]
     def __init__(
-        self, top: Model, layer: HeadLayer, weight_decay: float, policy: str, replicas: Replicas
+        self,
+        top: Model,
+        layer: HeadLayer,
+        weight_decay: float,
+        policy: str,
+        device: str,
+        is_long_job: bool,
     ) -> None:
         super().__init__(dtype="float32")
-        self.top, self.layer, self._replicas = top, layer, replicas
-        self._has_stepped = False
+        self.top, self.layer = top, layer
+        self._device_name, self._has_stepped = device, False
         self.built = True
         head_variables = {id(variable) for variable in layer.trainable_variables}
         step_sizes = [
@@ -34,38 +38,34 @@ class TunedModel(keras.Model):  # type: ignore[name-defined]
         ]
         optimizer = FilterAdam(step_sizes, weight_decay)
         if policy == MIXED_FLOAT16:
-            optimizer = LossScaling(optimizer, replicas)
+            optimizer = keras.optimizers.LossScaleOptimizer(
+                optimizer, initial_scale=2.0**10, name="loss_scaling"
+            )
         self.compile(
             optimizer,
             metrics=[layer.task.keras_metric()],
-            jit_compile=replicas.should_compile(),
+            jit_compile=compiling.should_compile(device, is_long_job),
         )
         self.optimizer.build(self.trainable_variables)
-        # That builds the metrics, which Keras can't do from a batch that is spread over replicas.
-        self.compute_metrics(None, ops.zeros((1,), "int32"), ops.zeros((1, *layer.bias.shape)))
 
     def call(self, inputs: Tensor) -> Tensor:
-        return self.layer(self.top(ops.cast(inputs, "float32")))
+        return self.layer(self.top(keras.ops.cast(inputs, "float32")))
 
     def compute_loss(
         self, x: Tensor, y: Tensor, y_pred: Tensor, *_: object, **__: object
     ) -> Tensor:
-        return self.layer.task.keras_loss(y, y_pred) / self._replicas.count
+        return self.layer.task.keras_loss(y, y_pred)
 
     def step(self, inputs: np.ndarray, labels: np.ndarray, rate: float) -> Score:
-        while_compiling = nullcontext() if self._has_stepped else process.silenced()
-        try:
-            with self._replicas.scope(), while_compiling:
-                self.optimizer.learning_rate = rate
-                self.reset_metrics()
-                spread = map(self._replicas.spread, (inputs, labels))
-                logs = self.train_on_batch(*spread, return_dict=True)
-        except Exception as error:
-            if not is_out_of_memory(error):
-                raise
-            raise FlowersError(
-                "Fine-tuning ran out of memory. Start a new run with a lower train.batch_size."
-            ) from error
+        first_call = compiling.first_call(self._device_name, self.jit_compile)
+        with (
+            memory.explained(_OUT_OF_MEMORY),
+            on_device(self._device_name),
+            nullcontext() if self._has_stepped else first_call,
+        ):
+            self.optimizer.learning_rate = rate
+            self.reset_metrics()
+            logs = self.train_on_batch(inputs, labels, return_dict=True)
         self._has_stepped = True
         return Score(float(logs[self.layer.task.figure]), float(logs["loss"]))
 

@@ -1,4 +1,7 @@
-"""Trains a backbone's top blocks together with a head, on small crops, an epoch at a time."""
+"""Trains a backbone's top blocks together with a head, on small crops, an epoch at a time.
+
+It uses one device. A batch is too small to be worth dividing among several GPUs.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -11,8 +14,8 @@ from flowers.backbones import find_architecture, open_backbone
 from flowers.backbones.architecture import Backbone
 from flowers.data.images.views import View
 from flowers.data.samples import TRAIN, VALIDATION, Sample, content_hash
+from flowers.engines import compiling, memory
 from flowers.engines.engine import FLOAT32, INT8, Engine
-from flowers.engines.replicas import Replicas
 from flowers.settings import Settings
 from flowers.system import framework
 from flowers.system.keras_types import Model
@@ -33,24 +36,29 @@ class Tuner:
         from flowers.training.head_layer import HeadLayer
 
         self._data, self._settings, self._rows = data, settings, data.selection.rows(TRAIN)
-        architecture, replicas = find_architecture(settings.model.name), Replicas(engine.device)
+        architecture = find_architecture(settings.model.name)
         self.blocks = min(settings.train.blocks, len(architecture.block_inputs))
         self.policy = _policy(engine)
-        self.setup = f"{replicas.count} {engine.device.upper()} in {self.policy}"
-        size = min(settings.train.batch_size, len(self._rows))
-        self._batch_size = replicas.count * math.ceil(size / replicas.count)
+        self.setup = f"{engine.device.upper()} in {self.policy}"
+        self._batch_size = min(settings.train.batch_size, len(self._rows))
         self.steps = math.ceil(len(self._rows) / self._batch_size)
         small = open_backbone(settings.model, architecture.tuning_size)
         last_frozen = architecture.block_inputs[-self.blocks]
-        with replicas.scope():
-            self._network = PartialNetwork(small, last_frozen, engine, self.policy, replicas)
+        is_long_job = settings.train.epochs * len(self._rows) >= compiling.FEWEST_IMAGES_TO_TRAIN
+        with memory.explained(), framework.on_device(engine.device):
+            self._network = PartialNetwork(small, last_frozen, engine, self.policy)
             layer = HeadLayer(data.task, *start.kernel.shape)
             train = data.augmented(self._rows)
             scaling = Scaling.standardising(train)
             layer.restart(train, start, scaling, settings.train.dropout, settings.seed)
             layer.mean.assign(layer.mean.numpy() + self._shift())
             self._model = TunedModel(
-                self._network.top, layer, settings.train.weight_decay, self.policy, replicas
+                self._network.top,
+                layer,
+                settings.train.weight_decay,
+                self.policy,
+                engine.device,
+                is_long_job,
             )
 
     def train(self, epoch: int) -> Iterator[Score]:
@@ -95,8 +103,12 @@ class Tuner:
         """The weights, then all else that the next step depends on."""
         return [variable.numpy() for variable in self._model.state()]
 
-    def restore(self, weights_or_state: Sequence[np.ndarray]) -> None:
-        for variable, value in zip(self._model.state(), weights_or_state, strict=False):
+    def restore_weights(self, weights: Sequence[np.ndarray]) -> None:
+        for variable, value in zip(self._model.top.trainable_variables, weights, strict=True):
+            variable.assign(value)
+
+    def restore_state(self, state: Sequence[np.ndarray]) -> None:
+        for variable, value in zip(self._model.state(), state, strict=True):
             variable.assign(value)
 
     def _shift(self) -> np.ndarray:

@@ -4,5 +4,6 @@ from flowers.training.tasks.single_label import SingleLabel
 from flowers.training.tasks.task import Score, Task
 
 SINGLE_LABEL: Task = SingleLabel()
+TASKS = {task.name: task for task in [SINGLE_LABEL]}
 
-__all__ = ["SINGLE_LABEL", "Score", "Task"]
+__all__ = ["SINGLE_LABEL", "TASKS", "Score", "Task"]

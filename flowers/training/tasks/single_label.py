@@ -16,12 +16,25 @@ _CONFIDENCE_BINS = 10
 
 
 class SingleLabel:
+    name = "single_label"
     figure = "accuracy"
     side_figures: Mapping[str, str] = MappingProxyType(
         {"balanced_accuracy": "balanced", "macro_f1": "macro F1"}
     )
     baseline = "Always guessing the commonest class"
     activation = "softmax"
+
+    def class_sizes(self, labels: np.ndarray, classes: int) -> np.ndarray:
+        return np.bincount(labels, minlength=classes)
+
+    def strata(self, labels: np.ndarray) -> np.ndarray:
+        return labels
+
+    def among_present(self, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return np.unique(labels, return_inverse=True)
+
+    def in_words(self, label: np.ndarray, classes: Sequence[str]) -> str:
+        return classes[int(label)]
 
     def targets(self, labels: np.ndarray, classes: int) -> np.ndarray:
         return (labels[:, None] == np.arange(classes)).astype(np.float32)
@@ -71,8 +84,8 @@ class SingleLabel:
         f1 = 2 * right / np.maximum(present + predicted, 1)
         independent = len(labels) if families is None else effective_images(families)
         return {
-            "accuracy": score.figure,
-            "interval": wilson_interval(score.figure, independent),
+            "accuracy": score.value,
+            "interval": wilson_interval(score.value, independent),
             "images": len(labels),
             "baseline_accuracy": float(present.max() / len(labels)),
             "macro_f1": float(f1[present + predicted > 0].mean()),

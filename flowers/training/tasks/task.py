@@ -12,14 +12,14 @@ from flowers.system.storage import JsonObject
 
 @dataclass(frozen=True)
 class Score:
-    figure: float
-    """The value of the task's `figure`. Higher is better."""
+    value: float
+    """Of the task's `figure`. Higher is better."""
     loss: float
 
     @property
     def rank(self) -> tuple[float, float]:
         """Higher is better: by the figure, and then by the lower loss."""
-        return self.figure, -self.loss
+        return self.value, -self.loss
 
 
 class Task(Protocol):
@@ -28,6 +28,8 @@ class Task(Protocol):
     Logits, scores, probabilities and targets are float (images, classes).
     """
 
+    name: str
+    """As metrics.json has it."""
     figure: str
     """The key in `measure` that ranks models. Its `interval` and `baseline_...` go with it."""
     side_figures: Mapping[str, str]
@@ -36,6 +38,18 @@ class Task(Protocol):
     """In words, what scores the baseline."""
     activation: str
     """The last layer's, by its name in Keras."""
+
+    def class_sizes(self, labels: np.ndarray, classes: int) -> np.ndarray:
+        """The number of images that have each class."""
+
+    def strata(self, labels: np.ndarray) -> np.ndarray:
+        """For each image, the index of the one class by which it is sampled and weighted."""
+
+    def among_present(self, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The indices of the classes that occur, and the labels as if there were no others."""
+
+    def in_words(self, label: np.ndarray, classes: Sequence[str]) -> str:
+        """One image's label, as tables and pages show it."""
 
     def targets(self, labels: np.ndarray, classes: int) -> np.ndarray:
         """The probabilities that a perfect model would give, as float32."""
