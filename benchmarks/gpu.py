@@ -26,7 +26,7 @@ from flowers.system.parallel import usable_cores
 PHOTOS_ARE_OPTIONAL = True
 CHECKS = ("features", "train", "fine-tune", "predict", "full card")
 TIMM_NAMES = {"inception_v3": "inception_v3", "mobilenet_v3": "mobilenetv3_large_100"}
-CHECKED_PHOTOS, REHEARSED_PHOTOS, PAIRS = 240, 60, 3
+CHECKED_PHOTOS, REHEARSED_PHOTOS, PAIRS = 240, 36, 3
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -47,7 +47,7 @@ class Checks:
             self.exact = self.backbone.build().predict_on_batch(np.float32(self.images))
         self.network = self.engine.start(COMPARED)
         cosine = self.least_cosine(self.network(self.images))
-        return cosine > 0.999, f"cosine {cosine:.5f} with float32"
+        return cosine > 0.999, f"cosine {cosine:.5f} in {self.engine.precision}"
 
     def train(self) -> tuple[bool, str]:
         self.run = flowers.train(
@@ -122,7 +122,7 @@ def main(model: str, weights: str, photos: str, record: str) -> None:
     if IS_REHEARSAL:
         gpu_stand_in.install()
     checks = Checks(model, weights, Path(photos), Path(record).with_suffix(""))
-    results = {"engine": str(checks.engine)}
+    results = {"engine": f"{checks.engine.hardware}, {checks.engine.name}"}
     for title, check in {
         "features": checks.features,
         "train": checks.train,

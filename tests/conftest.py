@@ -21,6 +21,8 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# For the workers, which start after this. They fill the cores, so idle threads would only spin.
+os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", TF_NUM_INTRAOP_THREADS="1")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,10 +1,12 @@
+import json
 import re
+import sys
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import CLASSES, ROOT, put, train
+from helpers import CLASSES, ROOT, process, put, train
 from PIL import Image
 
 from flowers.model.formats import FORMATS
@@ -60,6 +62,37 @@ def test_each_export_works_with_its_documented_snippet(kind, trained, request, p
         "--force"
         in cli("export", run.folder, "--to", kind, "--output", OUTPUTS[kind], fails=True).err
     )
+
+
+def test_plain_keras_of_the_oldest_allowed_version_opens_each_model(
+    run, inception, tuned_dinov2, photos
+):
+    process(
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        "--no-deps",
+        "--no-compile",
+        "--target",
+        "old",
+        "keras==3.12.0",
+    )
+    runs = [run, inception, tuned_dinov2]
+    script = """
+import sys
+sys.modules["flowers"] = None
+import keras, numpy, PIL.Image
+assert keras.__version__ == "3.12.0"
+photo = numpy.array(PIL.Image.open(sys.argv[1]), "float32")[None]
+print([numpy.array(keras.saving.load_model(path)(photo))[0].tolist() for path in sys.argv[2:]])
+"""
+    photo, models = photos / "roses/0.jpg", [one.folder / "model.keras" for one in runs]
+    plain = json.loads(
+        process(sys.executable, "-c", script, photo, *models, PYTHONPATH="old").stdout
+    )
+    own = [[one.predict(photo)[0].probabilities[name] for name in CLASSES] for one in runs]
+    np.testing.assert_allclose(plain, own, atol=0.02)
 
 
 def test_an_export_that_disagrees_isnt_kept(run, cli, monkeypatch):

@@ -38,7 +38,8 @@ def test_the_rehearsal_passes_without_tensorflow_or_openvino(backend):
     arguments = f"ARGS=--rehearse --models mobilenet_v3 --weights {Path('weights').absolute()}"
     command = ("make", "--directory", ROOT, "test-gpu", f"GPU_PYTHON={sys.executable}", arguments)
     said = process(*command, KERAS_BACKEND=backend, PYTHONPATH=str(Path("hide").absolute())).stdout
-    assert f"keras-{backend}, mixed_float16" in said and "went on in batches of 8" in said
+    assert f"keras-{backend}" in said and "in mixed_float16" in said
+    assert "went on in batches of 8" in said
 
 
 def test_one_gpu_compiles_only_a_long_job_keeps_the_code_and_skips_an_overflow(photos, cold_cache):

@@ -47,7 +47,7 @@ list(flowers.dataset(sys.argv[1]))
 after = state()
 assert after == before, [key for key in before if after[key] != before[key]]
 """
-    process(sys.executable, "-c", script, photos)
+    process(sys.executable, "-c", script, photos, OPENBLAS_NUM_THREADS="2")
 
 
 def test_a_200_megapixel_photo_needs_no_change_to_pillow():

@@ -1,47 +1,13 @@
-"""Older libraries, containers and Windows, with stand-ins for what this machine isn't."""
+"""Containers and Windows, with stand-ins for what this machine isn't."""
 
-import json
 import os
 import sys
 
-import numpy as np
 import pytest
-from helpers import CLASSES, process, put, train
+from helpers import put
 
 from flowers.system import console, parallel
 from flowers.system import process as tuning
-
-
-def test_plain_keras_of_the_oldest_allowed_version_opens_each_model(run, photos):
-    process(
-        sys.executable,
-        "-m",
-        "pip",
-        "install",
-        "--no-deps",
-        "--no-compile",
-        "--target",
-        "old",
-        "keras==3.12.0",
-    )
-    runs = [
-        run,
-        *(train(photos, f"model={name}", "split.folds=0") for name in ("inception_v3", "dinov2")),
-    ]
-    script = """
-import sys
-sys.modules["flowers"] = None
-import keras, numpy, PIL.Image
-assert keras.__version__ == "3.12.0"
-photo = numpy.array(PIL.Image.open(sys.argv[1]), "float32")[None]
-print([numpy.array(keras.saving.load_model(path)(photo))[0].tolist() for path in sys.argv[2:]])
-"""
-    photo, models = photos / "roses/0.jpg", [one.folder / "model.keras" for one in runs]
-    plain = json.loads(
-        process(sys.executable, "-c", script, photo, *models, PYTHONPATH="old").stdout
-    )
-    own = [[one.predict(photo)[0].probabilities[name] for name in CLASSES] for one in runs]
-    np.testing.assert_allclose(plain, own, atol=0.02)
 
 
 @pytest.mark.parametrize(

@@ -58,9 +58,13 @@ def _checked_precision(
     def check(folder: Path) -> None:
         with framework.float32_by_default(), framework.on_device("cpu"):
             reference = Reference(backbone.build())
-        agrees = reference.accepts(start_in(MIXED_FLOAT16), MIXED_FLOAT16)
+        try:
+            agrees = reference.accepts(start_in(MIXED_FLOAT16), MIXED_FLOAT16)
+            problem = "it changes the features"
+        except (ValueError, NotImplementedError) as error:  # The device lacks an operation in it.
+            agrees, problem = False, str(error).partition("\n")[0]
         if not agrees:
-            console.say("Using float32 for this network, since float16 changes its features.")
+            console.say(f"Using float32 instead of float16 for this network: {problem}.")
         (folder / _VERDICT).write_text(json.dumps(agrees))
 
     key = (backbone.identity, _VERSION, framework.backend(), load_keras().__version__, hardware)

@@ -106,6 +106,9 @@ def _import_keras() -> ModuleType:
         with _importing, process.large_import(_unused_packages()):
             if "keras" not in sys.modules and _configured_backend() == "tensorflow":
                 _import_tensorflow()
+            elif process.is_owned():
+                # Keras would import it on first use, which takes seconds and opens the GPUs.
+                sys.modules.setdefault("tensorflow", None)  # type: ignore[arg-type]
             import keras
     except ModuleNotFoundError as error:
         raise FlowersError(
