@@ -36,6 +36,7 @@ def test_killed_again_and_again_it_ends_as_an_undisturbed_run(
 ):
     data, rng = draw_folder(tmp_path / "data", each=60, seed="killed"), random.Random(0)
     command = train(data, "hydra.run.dir=run")
+    slow_to_finish = [*command, "split.folds=30"]  # So that there is time to kill it at the end.
     moments = (
         (signal.SIGKILL, lambda before: stored(cold_cache) > before),
         (
@@ -47,7 +48,9 @@ def test_killed_again_and_again_it_ends_as_an_undisturbed_run(
     for how, is_time in moments:
         before, running = (
             stored(cold_cache),
-            subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=hear_ctrl_c),
+            subprocess.Popen(
+                slow_to_finish, stderr=subprocess.PIPE, text=True, preexec_fn=hear_ctrl_c
+            ),
         )
         while running.poll() is None and not is_time(before):
             time.sleep(0.02)

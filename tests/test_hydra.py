@@ -1,5 +1,6 @@
 """Hydra's own features, as its docs write them."""
 
+import logging
 import os
 import shlex
 import shutil
@@ -124,6 +125,7 @@ def test_a_search_with_sqlite_storage_stops_and_goes_on(cli, monkeypatch):
             raise KeyboardInterrupt
         return train(runner, trial, *others)
 
+    monkeypatch.setattr(logging, "raiseExceptions", False)  # Optuna holds an earlier test's stream.
     monkeypatch.setattr(trials.TrialRunner, "_train", stopped_at_the_third)
     assert "one at a time" in cli("train", *search, fails=True).err
     for _ in range(2):
