@@ -32,7 +32,7 @@ def run(options: Namespace) -> None:
     trained = api.load(options.run)
     labels = {"data.labels": options.labels} if options.labels else {}
     settings = composing.data_settings(options.settings, labels).data
-    source = open_source(options.data, settings, trained.pixels.value_range)
+    source = open_source(options.data, settings, trained.pixels)
     source.announce()
     found = evaluate(trained, source, options.device)
     if options.json:

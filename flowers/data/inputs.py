@@ -8,9 +8,10 @@ from functools import partial
 import numpy as np
 from PIL import Image
 
+from flowers.data import deep_files
 from flowers.data.images import decode, pixels
 from flowers.data.images.pixels import KeptRange, TrainedPixels
-from flowers.data.samples import Sample
+from flowers.data.samples import Sample, Source
 from flowers.data.sources import files
 from flowers.data.sources.arrays import reader as arrays
 from flowers.data.sources.opening import open_source
@@ -32,11 +33,11 @@ def gather(given: object, settings: DataSettings, trained: TrainedPixels) -> lis
     samples = []
     for index, item in enumerate(items):
         if not isinstance(item, str | os.PathLike):
-            read = partial(_in_memory, item, settings, kept)
+            read = partial(_in_memory, item, settings, trained)
             samples.append(Sample(f"images#{index}", None, read))
             continue
         try:
-            samples += _from_path(os.fspath(item), settings, kept, is_alone=len(items) == 1)
+            samples += _from_path(os.fspath(item), settings, trained, is_alone=len(items) == 1)
         except FlowersError as error:
             if len(items) == 1:
                 raise
@@ -101,12 +102,12 @@ def _from_arrays(
 
 
 def _from_path(
-    text: str, settings: DataSettings, kept: KeptRange | None, is_alone: bool
+    text: str, settings: DataSettings, trained: TrainedPixels, is_alone: bool
 ) -> list[Sample]:
     path = user_path(text)
     if path.is_file() and decode.has_image_suffix(text):
-        return [Sample(text, None, partial(decode.read_file, path))]
-    source = open_source(text, settings, kept)
+        return [_one_file(Sample(text, None, partial(decode.read_file, path)), settings, trained)]
+    source = open_source(text, settings, trained, needs_labels=False)
     source.announce()
     is_glob = not path.exists()
     names_need_folder = is_glob or (path.is_dir() and not is_alone)
@@ -116,13 +117,22 @@ def _from_path(
     return [replace(one, name=(root / one.name).as_posix()) for one in source.samples]
 
 
-def _in_memory(item: object, settings: DataSettings, kept: KeptRange | None) -> bytes | np.ndarray:
-    if isinstance(item, Image.Image):
+def _one_file(sample: Sample, settings: DataSettings, trained: TrainedPixels) -> Sample:
+    source = Source("directory", [sample])
+    deep_files.settle_range(source, settings.value_range, trained)
+    for warning in source.warnings:
+        console.warn(warning)
+    return source.samples[0]
+
+
+def _in_memory(item: object, settings: DataSettings, trained: TrainedPixels) -> bytes | np.ndarray:
+    has_range = bool(settings.value_range or trained.value_range)
+    if isinstance(item, Image.Image) and not (has_range and decode.is_deep(item)):
         return np.atleast_3d(np.asarray(decode.as_shown(item.copy())))
-    if _is_array(item):
-        return _from_arrays([item], settings, kept)[0].read()
+    if isinstance(item, Image.Image) or _is_array(item):
+        return _from_arrays([np.asarray(item)], settings, trained.value_range)[0].read()
     if isinstance(item, bytes):
-        return item
+        return _one_file(Sample("", None, lambda: item), settings, trained).read()
     raise UnreadableImage(f"a {type(item).__name__} isn't a path, an array or an image")
 
 

@@ -2,10 +2,12 @@
 
 import csv
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from itertools import product
 from pathlib import Path
 
+from flowers.data import label_maps
+from flowers.data.samples import Source
 from flowers.errors import FlowersError
 from flowers.system import console, csv_files
 from flowers.system.storage import user_path
@@ -14,10 +16,12 @@ UNLABELLED = -1
 _FILE_NAMES = ("labels.txt", "label.labels.txt", "classes.txt", "class_names.txt")
 _ID = r'"?(?P<id>\d+)(?:\.0+)?"?'
 _ID_AND_SPACE = re.compile(rf"{_ID} +(?P<name>.+)")
+_NAME_AND_SPACE = re.compile(rf"(?P<name>.+?) +{_ID}")
 _NUMBERED_LINES = (
     re.compile(rf"{_ID}\s*[:,;\t]\s*(?P<name>.+?)[,;\t]*"),
     re.compile(rf"(?P<name>.+?)\s*[,;\t]\s*{_ID}[,;\t]*"),
     _ID_AND_SPACE,
+    _NAME_AND_SPACE,
 )
 _ID_HEADING = re.compile(r"(?i)(class|label|category)?[ _]?(id|index)")
 _HEADING = re.compile(r"(?i)(class|label|category)[ _]?(names?)?|labels|classes|names?|species")
@@ -41,11 +45,24 @@ def name_ids(ids: Collection[int], file: Path | None) -> dict[int, str]:
     used = sorted(set(ids) - {UNLABELLED})
     if file is None or not used:
         return {number: str(number) for number in used}
-    lines = [
-        line for line in map(str.strip, csv_files.read_text(file).split("\n")) if line.strip(",;")
-    ]
-    names = _numbered(lines, file) or number_names(_plain(lines, used), used, str(file))
+    text = csv_files.read_text(file)
+    found = label_maps.parse(text, file)
+    if found is None:
+        lines = [line for line in map(str.strip, text.split("\n")) if line.strip(",;")]
+        found = _numbered(lines, file) or _plain(lines, used, file)
+    names = number_names(found, used, str(file)) if isinstance(found, list) else found
     return names_in_use(names, used, str(file))
+
+
+def names_or_ids(
+    source: Source, ids: Collection[int], find_names: Callable[[], dict[int, str]]
+) -> dict[int, str]:
+    """What `find_names` gives. If it fails, the source keeps its error, and the ids stand."""
+    try:
+        return find_names()
+    except FlowersError as error:
+        source.label_error = error
+        return name_ids(ids, None)
 
 
 def number_names(names: list[str], used: list[int], origin: str) -> dict[int, str]:
@@ -85,7 +102,7 @@ def write(path: Path, names: Iterable[str]) -> None:
 
 
 def _numbered(lines: list[str], file: Path) -> dict[int, str]:
-    """Lines such as `0:daisy`, `0,daisy`, `daisy,0` or `0 daisy`, below any title and header."""
+    """Lines such as `0:daisy`, `0,daisy`, `daisy,0`, `0 daisy` or `daisy 0`, below any header."""
     lines = _id_and_name_columns(lines)
     for pattern in _NUMBERED_LINES:
         matches = list(map(pattern.fullmatch, lines))
@@ -93,10 +110,12 @@ def _numbered(lines: list[str], file: Path) -> dict[int, str]:
         ids = [number for number, _ in pairs]
         if not pairs or len(pairs) < min(len(lines), 2):
             continue
-        # `10 cents` is a name. Numbers before a space are ids only where they count the lines.
+        # `10 cents` is a name. Numbers beside a space are ids only where they count the lines.
         counts_the_lines = sorted(ids) == list(range(min(ids), min(ids) + len(lines)))
-        if pattern is _ID_AND_SPACE and not counts_the_lines:
+        if pattern in (_ID_AND_SPACE, _NAME_AND_SPACE) and not counts_the_lines:
             continue
+        if pattern is _NAME_AND_SPACE and len({name for _, name in pairs}) < len(pairs):
+            continue  # So are `grade 1` and `grade 2`.
         start = next(index for index, match in enumerate(matches) if match)
         if None in matches[start:]:
             stray = lines[matches.index(None, start)]
@@ -119,11 +138,16 @@ def _id_and_name_columns(lines: list[str]) -> list[str]:
     return lines
 
 
-def _plain(lines: list[str], used: list[int]) -> list[str]:
+def _plain(lines: list[str], used: list[int], file: Path) -> list[str]:
     names = [_unquoted(line.rstrip(",;\t")) for line in lines]
     headings = [index for index, name in enumerate(names[:3]) if _HEADING.fullmatch(name)]
     if headings and len(names) - headings[-1] - 1 >= len(used):
         return names[headings[-1] + 1 :]
+    if used[0] == 0 and len(names) == used[-1] + 2 and names[0].lower() not in _PLACEHOLDERS:
+        raise FlowersError(
+            f"{file} has {len(names)} lines for the ids 0 to {used[-1]}, so {names[0]!r} could be "
+            f"a title or id 0. Remove a title, or give every line its id, as in 0:{names[0]}."
+        )
     if used[0] == 0 and len(names) > used[-1] + 1:
         console.warn(
             f"The labels file has {len(names)} lines for ids 0 to {used[-1]}, so id 0 is "

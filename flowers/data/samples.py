@@ -9,7 +9,7 @@ import numpy as np
 
 from flowers.data.images.pixels import KeptRange, ValueRange
 from flowers.data.images.views import WHOLE, View
-from flowers.errors import UnreadableImage
+from flowers.errors import FlowersError, UnreadableImage
 from flowers.system import console
 from flowers.system.parallel import ordered_map
 
@@ -76,6 +76,8 @@ class Source:
     value_range: ValueRange = field(default_factory=ValueRange)
     """Of its bare pixels. A reader observes them, and then `settle_range` decides."""
     is_channels_first: bool = False
+    label_error: FlowersError | None = None
+    """Why the labels can't be trusted. It stops everything but predicting, which needs none."""
 
     @property
     def labelled(self) -> list[Sample]:

@@ -1,9 +1,11 @@
 """Scores a run on any labelled source, matching classes by name."""
 
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 
+from flowers.data import spellings
 from flowers.data.samples import Source, are_ids
 from flowers.data.selection import leave_out_unlabelled, require_labels, require_readable
 from flowers.errors import FlowersError
@@ -17,6 +19,7 @@ from flowers.system.storage import JsonObject
 def evaluate(run: Run, source: Source, device: str) -> JsonObject:
     """The score on the whole source, and on the images that the run wasn't trained on."""
     require_labels(source)
+    source = _as_the_run_spells(run, source)
     unknown = _unknown_classes(run, source)
     known = [sample for sample in source.labelled if sample.label not in unknown]
     features = extract(known, run.classifier.engine(device, len(known)))
@@ -46,6 +49,17 @@ def evaluate(run: Run, source: Source, device: str) -> JsonObject:
     return found
 
 
+def _as_the_run_spells(run: Run, source: Source) -> Source:
+    by_key = {spellings.key_of(name): name for name in run.classes}
+    exact = set(run.classes)
+    names = {
+        name: name if name in exact else by_key.get(spellings.key_of(name), name)
+        for name in source.classes
+    }
+    samples = [replace(sample, label=names.get(sample.label or "")) for sample in source.samples]
+    return replace(source, samples=samples, classes=list(dict.fromkeys(names.values())))
+
+
 def _unknown_classes(run: Run, source: Source) -> Counter[str]:
     """The source's classes that the model doesn't know, with the number of images in each."""
     known = set(run.classes)
@@ -59,7 +73,7 @@ def _unknown_classes(run: Run, source: Source) -> Counter[str]:
     if len(unknown) == len(source.classes):
         raise FlowersError(
             f"The model knows none of these classes: {console.first_few(unknown)}. It knows "
-            f"{console.first_few(run.classes)}. Classes are matched by their exact names."
+            f"{console.first_few(run.classes)}. Classes are matched by their names."
         )
     if unknown:
         console.warn(

@@ -45,6 +45,21 @@ def decode(content: Content, size: int | tuple[int, int], view: View = WHOLE) ->
         return np.asarray(resized if resized.mode == "RGB" else resized.convert("RGB"))
 
 
+def deep_values(content: Content) -> np.ndarray | None:
+    """The values of a greyscale file of over 8 bits, upright, as (height, width, 1). Else None."""
+    if not isinstance(content, bytes):
+        return None
+    with _opened(content) as image:
+        if not is_deep(image):
+            return None
+        _turn_upright(image)
+        return np.nan_to_num(np.asarray(image))[..., None]
+
+
+def is_deep(image: Image.Image) -> bool:
+    return image.mode.startswith(("I", "F"))
+
+
 def describe(content: Content) -> Header:
     """Read the header, and nothing more."""
     with _opened(content) as image:
@@ -114,16 +129,20 @@ def _opened(content: Content) -> Iterator[Image.Image]:
 
 def as_shown(image: Image.Image) -> Image.Image:
     """Upright, 8-bit, in mode RGB or L, with transparency over white."""
-    image.load()
-    # Damaged EXIF data is common, and viewers show the picture all the same.
-    with suppress(Exception):
-        ImageOps.exif_transpose(image, in_place=True)
-    if image.mode.startswith(("I", "F")):
+    _turn_upright(image)
+    if is_deep(image):
         return _to_eight_bits(image)
     if image.has_transparency_data:
         white = Image.new("RGBA", image.size, "white")
         return Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
     return image if image.mode in ("RGB", "L") else image.convert("RGB")
+
+
+def _turn_upright(image: Image.Image) -> None:
+    image.load()
+    # Damaged EXIF data is common, and viewers show the picture all the same.
+    with suppress(Exception):
+        ImageOps.exif_transpose(image, in_place=True)
 
 
 def _to_eight_bits(image: Image.Image) -> Image.Image:

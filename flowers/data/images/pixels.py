@@ -13,6 +13,9 @@ _FLOAT_RANGES = ((0, 1), (-0.5, 0.5), (-1, 1))
 _OVERSHOOT = 0.1  # Resampling rings a little past black and white.
 _STANDARDISED_LIMIT = 16
 _NEARLY_BLACK = 0.01
+_SENSOR_BITS = (10, 12, 14, 16)
+_LEAST_CONTRAST = 1 / 8
+_CLEARLY_SMOOTHER = 0.9
 
 
 @dataclass(frozen=True)
@@ -126,11 +129,14 @@ class ValueRange:
         if is_large and lowest >= -_OVERSHOOT * min(highest, 255):
             if highest <= 255 * (1 + _OVERSHOOT):
                 return 0, 255
-            if 2**14 <= highest < 2**16:
-                return 0, 2**16 - 1
+            # Sensors store fewer bits in 16. Floats that large are more often temperatures.
+            depths = _SENSOR_BITS if highest >= 2**14 or not self._is_float else ()
+            white = next((2**bits - 1 for bits in depths if highest < 2**bits), 0)
+            if white and highest - lowest >= _LEAST_CONTRAST * white:
+                return 0, white
         raise FlowersError(
-            f"Pixel values run from {lowest:.4g} to {highest:.4g}, which is no usual range. "
-            f"Say what black and white are, as in data.value_range=[{lowest:.4g},{highest:.4g}]"
+            f"Pixel values run from {lowest:g} to {highest:g}, which is no usual range. "
+            f"Say what black and white are, as in data.value_range=[{lowest:g},{highest:g}]"
         )
 
 
@@ -152,10 +158,26 @@ def channels_last(image: np.ndarray) -> np.ndarray:
     return image.transpose(1, 2, 0) if is_channels_first(image.shape) else image
 
 
-def square_shape(length: int) -> tuple[int, int, int] | None:
-    """The square colour or greyscale image with this many values. No length fits both."""
-    for channels in (3, 1):
-        side = math.isqrt(length // channels)
-        if side > 1 and side * side * channels == length:
-            return side, side, channels
-    return None
+def square_shape(rows: np.ndarray) -> tuple[int, int, int] | None:
+    """The shape of the square images that these flat (images, values) are. Their length can't fit
+    both colour and greyscale.
+
+    Colours may come pixel by pixel, or plane by plane as in CIFAR. The right reading is smoother.
+    """
+    length = rows.shape[1]
+    side = math.isqrt(length // 3)
+    if side > 1 and 3 * side * side == length:
+        if rows.dtype.kind in "biuf" and side not in _CHANNELS:
+            by_pixel = _roughness(rows.reshape(-1, side, side, 3))
+            by_plane = _roughness(rows.reshape(-1, side, side))
+            if by_plane < _CLEARLY_SMOOTHER * by_pixel:
+                return 3, side, side
+        return side, side, 3
+    side = math.isqrt(length)
+    return (side, side, 1) if side > 1 and side * side == length else None
+
+
+def _roughness(images: np.ndarray) -> float:
+    """The mean difference between neighbours, down and across (images, height, width, ...)."""
+    values = np.nan_to_num(images.astype(np.float64), posinf=0, neginf=0)
+    return sum(float(np.abs(np.diff(values, axis=axis)).mean()) for axis in (1, 2))

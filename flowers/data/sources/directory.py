@@ -7,10 +7,10 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from flowers.data import labels
+from flowers.data import labels, spellings
 from flowers.data.images import decode
-from flowers.data.samples import TRAIN, Sample, Source, are_ids, sorted_classes, split_in, words
-from flowers.data.sources import files, groups_file
+from flowers.data.samples import TRAIN, Sample, Source, are_ids, split_in, words
+from flowers.data.sources import files, groups_file, masks
 from flowers.settings import DataSettings
 from flowers.system import console
 
@@ -33,7 +33,8 @@ def read(root: Path, names: list[str], settings: DataSettings) -> Source:
         label, split = place(path)
         read_image = partial(_read, root, name)
         source.samples.append(Sample(name, label, read_image, split, group_of.get(name)))
-    source.classes = sorted_classes(source.samples)
+    masks.leave_out(source)
+    spellings.take_classes_from_labels(source)
     source.warnings += _doubts(folders, names, source.classes)
     if groups_file.FILE in names and not any(sample.group for sample in source.samples):
         source.warnings.append(
@@ -85,7 +86,8 @@ def _name_classes(source: Source, file: Path | None) -> None:
     if not are_ids(source.classes):
         source.warnings.append("data.labels isn't used: the class folders already have names.")
         return
-    names = labels.name_ids([int(name) for name in source.classes], file)
+    ids = [int(name) for name in source.classes]
+    names = labels.names_or_ids(source, ids, lambda: labels.name_ids(ids, file))
     source.classes = list(names.values())
     source.samples = [
         replace(one, label=one.label and names[int(one.label)]) for one in source.samples

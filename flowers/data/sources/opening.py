@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
+from flowers.data import deep_files
 from flowers.data.images import decode
-from flowers.data.images.pixels import KeptRange
+from flowers.data.images.pixels import TrainedPixels
 from flowers.data.samples import Source
 from flowers.data.sources import archive, directory, files, table, versions
 from flowers.data.sources.arrays import reader as arrays
@@ -15,10 +16,17 @@ from flowers.system import console
 from flowers.system.storage import user_path
 
 
-def open_source(path: str, settings: DataSettings, kept: KeptRange | None = None) -> Source:
-    """List the samples at a path. For data to predict, `kept` is the run's range of pixels."""
+def open_source(
+    path: str,
+    settings: DataSettings,
+    trained: TrainedPixels | None = None,
+    needs_labels: bool = True,
+) -> Source:
+    """List the samples at a path. If they are for a run, `trained` is how its pixels were read."""
     root, names = locate(path)
-    source = read(kind_of(root, names, path, settings), root, names, settings, kept)
+    source = read(
+        kind_of(root, names, path, settings), root, names, settings, trained, needs_labels
+    )
     if not source.samples:
         hint = "" if settings.kind == "auto" else f" If it isn't {source.kind} data, try data=auto."
         raise FlowersError(f"Found no images in {path}. Check the path.{hint}")
@@ -26,7 +34,12 @@ def open_source(path: str, settings: DataSettings, kept: KeptRange | None = None
 
 
 def read(
-    kind: str, root: Path, names: list[str], settings: DataSettings, kept: KeptRange | None = None
+    kind: str,
+    root: Path,
+    names: list[str],
+    settings: DataSettings,
+    trained: TrainedPixels | None = None,
+    needs_labels: bool = True,
 ) -> Source:
     versions.require_known_folder(root)
     if kind == "csv":
@@ -34,7 +47,9 @@ def read(
     else:
         readers = {"directory": directory.read, "tfrecord": tfrecord.read, "npy": arrays.read}
         source = readers[kind](root, names, settings)
-    source.settle_range(settings.value_range, kept)
+    if source.label_error and needs_labels:
+        raise source.label_error
+    deep_files.settle_range(source, settings.value_range, trained)
     source.files += [f"{root}/{name}" for name in names]
     if settings.labels:
         source.files.append(str(user_path(settings.labels)))

@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from flowers.data import labels
+from flowers.data import labels, spellings
 from flowers.data.images import decode
-from flowers.data.samples import Sample, Source, sorted_classes, split_in
-from flowers.data.sources import files
+from flowers.data.samples import Sample, Source
+from flowers.data.sources import files, split_column
 from flowers.errors import FlowersError
 from flowers.settings import DataSettings
 from flowers.system import console, csv_files
@@ -23,7 +23,9 @@ _HEADINGS = {
     "path": "path filepath imagepath imgpath filename file imagefile imagename image img photo "
     "picture sample filepaths filenames paths images imageid id",
     "label": "label class classname labelname category target species labels classes classid",
-    "split": "split subset set partition dataset",
+    "split": "split partition",
+    "origin": "subset set dataset",
+    "is_valid": "isvalid isval isvalidation",
     "group": "group groupid",
 }
 _LINES_ABOVE_HEADER = 20
@@ -36,25 +38,23 @@ def read(path: Path, settings: DataSettings) -> Source:
     rows = dict(_rows(path, settings))
     source = Source("csv")
     names = _label_names({row.get("label", "") for row in rows.values()}, path, settings, source)
+    splits = split_column.splits_of(rows, path, source)
     finder = _Finder(path.parent)
     for line, row in rows.items():
-        split = split_in(row.get("split", ""))
-        if row.get("split") and not split:
-            raise FlowersError(
-                f"{path}, line {line}: the split {row['split']!r} isn't train, validation or "
-                "test. Correct it, or rename that column if it means something else."
-            )
         name = row["path"].replace("\\", "/")
         read_image: Callable[[], bytes] = _no_path
+        if "\0" in name:
+            raise FlowersError(f"{path}, line {line}: the path has a NUL character. Correct it.")
         if name:
             image = finder.find(name)
             read_image = partial(decode.read_file, image)
             source.files.append(str(image))
         label, group = names.get(row.get("label", "")), row.get("group") or None
         source.samples.append(
-            Sample(name or f"{path.name}#{line}", label, read_image, split, group)
+            Sample(name or f"{path.name}#{line}", label, read_image, splits.get(line), group)
         )
-    source.classes = source.classes or sorted_classes(source.samples)
+    if not source.classes:
+        spellings.take_classes_from_labels(source)
     return source
 
 
@@ -136,15 +136,9 @@ def _label_names(
     numbers = {cell: _WHOLE_NUMBER.fullmatch(cell) for cell in cells - {""}}
     ids = {cell: int(match[1]) for cell, match in numbers.items() if match}
     if len(ids) < len(numbers) or not ids:
-        spellings = Counter(cell.casefold() for cell in numbers)
-        if alike := sorted(cell for cell in numbers if spellings[cell.casefold()] > 1):
-            source.warnings.append(
-                "These labels differ only in case, and count as classes: "
-                + console.first_few(alike)
-            )
         return {cell: cell for cell in numbers}
     file = labels.find_file(settings.labels, path.parent, path.stem)
-    names = labels.name_ids(ids.values(), file)
+    names = labels.names_or_ids(source, ids.values(), lambda: labels.name_ids(ids.values(), file))
     if file is None and labels.UNLABELLED in ids.values():
         names = {labels.UNLABELLED: "-1", **names}  # In a table, -1 and 1 are usually two classes.
     source.classes = list(names.values())

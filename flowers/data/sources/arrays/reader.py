@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from flowers.data import labels
+from flowers.data import labels, spellings
 from flowers.data.images import pixels
-from flowers.data.samples import SPLITS, Sample, Source, sorted_classes, split_in, words
+from flowers.data.samples import SPLITS, Sample, Source, split_in, words
 from flowers.data.sources import groups_file, versions
 from flowers.data.sources.arrays import npy_files
 from flowers.data.sources.arrays.pickles import Array
@@ -26,6 +26,7 @@ _ROLES = {
     "labels": ("y", "label", "labels", "target", "targets"),
     "images": ("x", "image", "images", "img", "imgs", "data"),
 }
+_ROWS_COMPARED = 50
 _POSITIONAL = {"arr_0": "images", "arr_1": "labels"}
 
 
@@ -92,6 +93,8 @@ def from_memory(
     known = {key: _as_array(value) for key, value in arrays.items()}
     file = labels.find_file(settings.labels, Path()) if settings.labels else None
     source = _source([*_pair(known, "arrays")], settings, file, _stored_classes(known))
+    if source.label_error:
+        raise source.label_error
     source.settle_range(settings.value_range, kept)
     return source
 
@@ -183,7 +186,8 @@ def _source(
             source.is_channels_first |= pixels.is_channels_first(image.shape) and len(image) > 1
 
     part_labels = [_labels(part) for part in parts]
-    names = _class_names(part_labels, file, classes, source)
+    ids = {value for values in part_labels for value in values if isinstance(value, int)}
+    names = labels.names_or_ids(source, ids, partial(_class_names, ids, file, classes, source))
     for part, values in zip(parts, part_labels, strict=True):
         for index, value in enumerate(values):
             name = _text_at(part.names, index) or f"{part.origin}#{part.first_index + index}"
@@ -191,7 +195,9 @@ def _source(
             read_image = partial(_content, part.images, index, source.value_range)
             group = _text_at(part.groups, index)
             source.samples.append(Sample(name, label, read_image, part.split, group))
-    source.classes = list(names.values()) or sorted_classes(source.samples)
+    source.classes = list(names.values())
+    if not names:
+        spellings.take_classes_from_labels(source)
     return source
 
 
@@ -205,10 +211,13 @@ def _shaped(part: _Part, settings: DataSettings, source: Source) -> Array:
     if isinstance(images, list) or images.dtype == object:
         images = [np.asarray(image) for image in images]
     elif images.ndim == 2 and len(images):
-        shape = settings.shape or pixels.square_shape(images.shape[1])
+        shape = settings.shape or pixels.square_shape(images[:_ROWS_COMPARED])
         if shape and np.prod(shape) == images.shape[1]:
             images = images.reshape(-1, *shape)
             source.notes.append(f"Rows of {part.origin} are read as {tuple(shape)} (data.shape).")
+    elif _has_images_last(images, part.labels):
+        images = np.moveaxis(images, -1, 0)
+        source.notes.append(f"The last axis of {part.origin} is taken to count its images.")
     checked = images if isinstance(images, list) else images[:1]
     is_numeric = all(image.dtype.kind in "biuf" for image in checked)
     has_image = is_numeric and any(pixels.is_image_shape(image.shape) for image in checked)
@@ -219,6 +228,17 @@ def _shaped(part: _Part, settings: DataSettings, source: Source) -> Array:
             "last; flat rows need data.shape. A classic bundle has six elements."
         )
     return images
+
+
+def _has_images_last(images: np.ndarray, labels: Array | None) -> bool:
+    """As MATLAB stores them: (height, width, images), or with channels before the images."""
+    is_colour = images.ndim == 4 and images.shape[2] in (1, 3)
+    if not (is_colour or images.ndim == 3):
+        return False
+    if is_colour and not pixels.is_image_shape(images.shape[1:]):
+        return True
+    # Both readings fit the shape, so the number of labels decides.
+    return labels is not None and len(labels) != len(images) and len(labels) == images.shape[-1]
 
 
 def _labels(part: _Part) -> list[int | str | None]:
@@ -245,12 +265,8 @@ def _labels(part: _Part) -> list[int | str | None]:
 
 
 def _class_names(
-    part_labels: list[list[int | str | None]],
-    file: Path | None,
-    classes: list[str] | None,
-    source: Source,
+    ids: set[int], file: Path | None, classes: list[str] | None, source: Source
 ) -> dict[int, str]:
-    ids = {value for values in part_labels for value in values if isinstance(value, int)}
     used = sorted(ids - {labels.UNLABELLED})
     if classes and used and not file:
         names = labels.number_names(classes, used, "The array of class names")

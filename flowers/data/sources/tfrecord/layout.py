@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from flowers.data.images import decode, pixels
+from flowers.data.sources.tfrecord import tensors
 from flowers.data.sources.tfrecord.example import Example, Values, is_readable_text, kind_of
 from flowers.errors import FlowersError, UnreadableImage
 from flowers.settings import DataSettings
@@ -26,6 +27,7 @@ _SIDE_KEYS = (
 _SHAPE_KEYS = ("image/shape", "shape")
 _NEVER_LABELS = frozenset(("id", "index", "idx", "image/id", "image_id")).union(*_SIDE_KEYS)
 _SHORTEST_IMAGE = 64
+_TENSOR = "tensor"
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Layout:
     name_key: str | None
     file_key: str | None
     raw_type: str | None
-    """How to read the image feature as bare pixels, or None if it is an encoded file."""
+    """NumPy's type of the bare pixels, or `_TENSOR`. None if the image is an encoded file."""
     shape: tuple[int, ...] | None
     """Of bare pixels, where the records don't say."""
 
@@ -58,6 +60,11 @@ class Layout:
         if isinstance(values, list):
             if self.raw_type is None:
                 return values[0]
+            if self.raw_type == _TENSOR:
+                tensor = tensors.parse(values[0])
+                if tensor is None:
+                    raise UnreadableImage("it isn't a serialised tensor, as the others are")
+                return pixels.channels_last(tensor)
             number = len(values[0]) // np.dtype(self.raw_type).itemsize
             values = np.frombuffer(values[0], self.raw_type, number)
         shape = self.shape or _stored_shape(example, values.size)
@@ -186,12 +193,16 @@ def _pixel_format(
                 return None, None
         elif any(map(decode.is_image, contents)):
             return None, None
+        if tensors.parse(contents[0]) is not None:
+            return _TENSOR, None
         raw_type = _raw_type(contents)
-        length = len(contents[0]) // np.dtype(raw_type).itemsize
+        size = np.dtype(raw_type).itemsize
+        rows = [np.frombuffer(content, raw_type, len(content) // size) for content in contents]
     else:
-        raw_type, length = values.dtype.name, len(values)
+        raw_type, rows = values.dtype.name, [np.asarray(example[key]) for example in examples]
+    length = len(rows[0])
     if shape is None and _stored_shape(examples[0], length) is None:
-        shape = pixels.square_shape(length)
+        shape = pixels.square_shape(np.array([row for row in rows if len(row) == length]))
         if shape is None:
             raise FlowersError(
                 f"The feature {key!r} isn't an encoded image, and its {length:,} values make no "
@@ -201,7 +212,12 @@ def _pixel_format(
 
 
 def _raw_type(contents: list[bytes]) -> str:
-    """Bytes are floats if, read as such, all are of a size that pixels have."""
+    """Bytes are of a wider type if, read as such, all values are of a size that pixels have."""
+    for name in ("int64", "int32", "uint16"):
+        if all(len(content) % np.dtype(name).itemsize == 0 for content in contents):
+            numbers = np.frombuffer(b"".join(contents), name)
+            if numbers.any() and numbers.min() >= 0 and numbers.max() <= 255:
+                return name
     for name in ("float32", "float64"):
         if all(len(content) % np.dtype(name).itemsize == 0 for content in contents):
             sizes = np.abs(np.frombuffer(b"".join(contents), name))

@@ -7,9 +7,9 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from flowers.data import labels
+from flowers.data import labels, spellings
 from flowers.data.images.pixels import ValueRange
-from flowers.data.samples import Content, Sample, Source, sorted_classes, split_in
+from flowers.data.samples import Content, Sample, Source, split_in
 from flowers.data.sources.tfrecord import example, layout, shards
 from flowers.data.sources.tfrecord.layout import Layout
 from flowers.errors import FlowersError, UnreadableImage
@@ -41,11 +41,15 @@ def read(root: Path, names: list[str], settings: DataSettings) -> Source:
     source = Source("tfrecord", notes=[f"Records: {found}."], warnings=shards.missing(root, names))
     records = list(_scan(root, names, found, source.value_range))
 
-    class_names = _class_names(records, _labels_file(root, settings), settings, source)
+    ids = {record.label for record in records if isinstance(record.label, int)}
+    find_names = partial(_class_names, records, _labels_file(root, settings), settings, source)
+    class_names = labels.names_or_ids(source, ids, find_names)
     for record in records:
         label = class_names.get(record.label) if isinstance(record.label, int) else record.label
         source.samples.append(Sample(record.name, label, record.read, record.split, record.group))
-    source.classes = list(class_names.values()) or sorted_classes(source.samples)
+    source.classes = list(class_names.values())
+    if not class_names:
+        spellings.take_classes_from_labels(source)
     return source
 
 

@@ -1,0 +1,44 @@
+"""One class, written in several ways."""
+
+import unicodedata
+from collections import Counter, defaultdict
+from dataclasses import replace
+
+from flowers.data.samples import Source, sorted_classes
+from flowers.system import console
+
+_SHORTEST_WORD = 3
+"""In anything shorter, such as a letter or a chemical symbol, the case may be what matters."""
+
+
+def key_of(name: str) -> str:
+    """The same for every spelling of a class: in any Unicode form and case, with outer spaces."""
+    tidy = _tidied(name)
+    return tidy.casefold() if len(tidy) >= _SHORTEST_WORD else tidy
+
+
+def take_classes_from_labels(source: Source) -> None:
+    """For a source whose labels are text. Spellings of one class are joined under the commonest."""
+    spellings: dict[str, Counter[str]] = defaultdict(Counter)
+    for name, number in Counter(sample.label for sample in source.labelled).items():
+        spellings[key_of(str(name))][str(name)] = number
+    renamed = {}
+    for images in spellings.values():
+        if len(images) > 1:
+            commonest = _tidied(max(images, key=lambda name: (images[name], name)))
+            renamed.update(dict.fromkeys(images, commonest))
+    if renamed:
+        source.samples = [
+            replace(sample, label=renamed[sample.label]) if sample.label in renamed else sample
+            for sample in source.samples
+        ]
+        changes = [f"{old!a} as {new!a}" for old, new in sorted(renamed.items()) if old != new]
+        source.notes.append(
+            f"Took {console.first_few(changes)}, since they differ only in case, spaces or Unicode "
+            "form. If they are different classes, rename one."
+        )
+    source.classes = sorted_classes(source.samples)
+
+
+def _tidied(name: str) -> str:
+    return unicodedata.normalize("NFC", name).strip()
