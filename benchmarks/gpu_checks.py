@@ -15,7 +15,7 @@ from benchmarks import gpu_stand_in
 from benchmarks.harness import settings_for
 from flowers.backbones import open_backbone
 from flowers.data.images.decode import decode
-from flowers.engines import memory
+from flowers.engines import compiling, memory
 from flowers.engines.batches import FixedBatches
 from flowers.engines.choosing import choose_engine
 from flowers.system import csv_files, framework, process, storage
@@ -60,6 +60,8 @@ class Checks:
         tuning = ["train=finetune", "split.validation=0", "split.test=0.3"]
         if IS_REHEARSAL:
             tuning += ["train.blocks=1", "train.epochs=1"]
+        else:  # So that TensorFlow's compiler meets the card here, and not first in a long job.
+            compiling.FEWEST_IMAGES_TO_TRAIN = compiling.FEWEST_IMAGES_TO_PREDICT = 0
         run = flowers.train(self.photos, *self.settings, *tuning, output=self.folder / "tuned")
         has_learned, said = beats_guessing(run)
         return has_learned and run.metrics["finetune"]["kept_epoch"] > 0, said

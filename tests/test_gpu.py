@@ -128,6 +128,26 @@ def test_batches_shrink_to_fit_memory(message):
         card(room=0)(images)
 
 
+def test_jax_keeps_its_weights_when_an_allocation_really_fails():
+    script = """
+import resource
+import keras, numpy as np, psutil
+from flowers.engines.batches import FixedBatches
+from flowers.engines.predictors import OnOneDevice
+images = keras.Input((16, 16, 3))
+wide = keras.ops.sort(keras.layers.Dense(1 << 14)(images), axis=1)  # 17 MB an image.
+model = keras.Model(images, wide[:, 0, 0, :8])
+network, image = FixedBatches(OnOneDevice(model, "gpu"), 1), np.ones((16, 16, 3), "float32")
+expected = network([image])
+limit = psutil.Process().memory_info().vms + (300 << 20)
+resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+network.size = 32
+np.testing.assert_allclose(network([image]), expected, atol=1e-4)
+assert network.size < 32
+"""
+    process(sys.executable, "-c", script, KERAS_BACKEND="jax")
+
+
 def test_a_card_too_full_to_build_the_model_is_explained():
     from dataclasses import replace
 
@@ -180,6 +200,7 @@ def test_a_full_card_isnt_remembered_as_broken(driver, monkeypatch):
 
 def test_the_real_probe_finds_the_cuda_libraries_missing(driver):
     gpu_probe.convolve()
+    put("random.py", "raise SystemExit('a file of the user')")
     verdict = gpus.verdict()
     if not verdict.name:
         assert '".[gpu]"' in verdict.problem

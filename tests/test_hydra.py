@@ -12,6 +12,8 @@ import pytest
 import yaml
 from helpers import FLOWERS, ROOT, metrics, process, put, rows
 
+from flowers.config.launch import Launch
+from flowers.config.search_path import SearchPath
 from flowers.runs import folder as run_folder
 from flowers.sweeps import launching, trials
 
@@ -51,6 +53,23 @@ def test_own_configs_work_and_the_recorded_command_repeats_the_run(cli, argument
     assert saved("again") == saved("first") and metrics("again")["test"] == metrics("first")["test"]
 
 
+def test_globs_help_and_the_users_own_search_path_see_every_folder(cli):
+    put("other/experiment/far.yaml", EXPERIMENT + "seed: 7")
+    further = f"hydra.searchpath=[file://{Path('other').absolute()}]"
+    shown = cli(
+        "train", "-cd", "my configs", further, "+experiment=far", "train.epochs=9", "--help"
+    )
+    assert "seed: 7" in shown.out and "epochs: 9" in shown.out
+    cli("train", "-cd", "my configs", "-m", "+experiment=glob(*)", "hydra.sweep.dir=sweep")
+    assert "+experiment=quick" in metrics("sweep/best")["command"]
+
+
+def test_a_sweep_of_experiments_may_vary_the_device():
+    search_path, _ = SearchPath.take_from(["-cd", "my configs"])
+    assert Launch.of(search_path, ["+experiment=a,b", "device=cpu"]).device is None
+    assert Launch.of(search_path, ["seed=1,2", "device=cpu"]).device == "cpu"
+
+
 def test_a_runs_own_config_trains_again(run):
     process(*FLOWERS, "train", "--config-path", run.folder, "split.folds=0", "hydra.run.dir=again")
     assert metrics("again")["test"] == run.metrics["test"]
@@ -86,6 +105,10 @@ def test_an_experiment_may_be_a_sweep(cli):
         (["--config-dir", "nowhere"], "no config folder nowhere"),
         (["--config-dir"], "expected one argument"),
         (["--config-name", "other"], "no other.yaml"),
+        (["-cp", "my configs", "-cn", "loop"], "includes itself"),
+        (["~train.dropout"], "train.dropout is missing"),
+        (["-m", "seed=1,2", "--cfg", "job"], "Leave -m out"),
+        (["sweep=optuna", "hydra.sweeper.storage=sqlite:///no/s.db"], "no folder no"),
         (["+experiment=quick"], "add --config-dir"),
         (["-cd", "my configs", "+experiment=slow"], "one of"),
         (["-cd", "my configs", "+experiment=bare"], "@package _global_"),
@@ -93,6 +116,7 @@ def test_an_experiment_may_be_a_sweep(cli):
 )
 def test_a_mistake_gets_one_message(cli, arguments, message):
     put("my configs/experiment/bare.yaml", "seed: 1")
+    put("my configs/loop.yaml", "defaults: [loop, _self_]")
     error = cli("train", *arguments, fails=True).err
     assert message in error and error.count("\n") == 1
 

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from flowers.errors import FlowersError
 from flowers.system import console
 from flowers.system.storage import user_path
 
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
     from flowers.config.search_path import SearchPath
 
 PURPOSE = "Train a classifier. `flowers train --help` lists the settings."
-_CHOICE = re.compile(r"\+?(data|model|train|experiment)=\w+")
 _ONLY_SHOWING = ("--hydra-help", "-c", "--cfg", "-i", "--info")
 
 
@@ -26,15 +26,19 @@ def run(typed: Sequence[str]) -> None:
     from flowers.config.search_path import SearchPath
 
     search_path, arguments = SearchPath.take_from(typed)
+    arguments = ["hydra.mode=RUN" if text in ("-r", "--run") else text for text in arguments]
     resumed = [text for text in arguments if text.startswith("resume=")]
     single_run = partial(_single_run, search_path, arguments)
     if "-h" in arguments or "--help" in arguments:
-        choices = [text for text in arguments if _CHOICE.fullmatch(text)]
-        console.show(composing.help_text(search_path, choices))
+        _show_help(search_path, [text for text in arguments if text not in resumed])
     elif composing.is_completion(arguments):
         _drop_command_from_completed_line()
+        with suppress(FlowersError):  # The line may be unfinished.
+            search_path, _ = SearchPath.take_from(os.environ["COMP_LINE"].split())
         composing.run_with_hydra(search_path, arguments, single_run)
     elif any(text.partition("=")[0] in _ONLY_SHOWING for text in arguments):
+        if "-m" in arguments or "--multirun" in arguments:
+            raise FlowersError("Hydra shows the config of one run. Leave -m out.")
         composing.run_with_hydra(search_path, arguments, single_run)
     elif resumed:
         folder = user_path(resumed[-1].removeprefix("resume=")).absolute()
@@ -46,6 +50,14 @@ def run(typed: Sequence[str]) -> None:
         sweep.start(search_path, arguments)
     else:
         composing.run_with_hydra(search_path, arguments, single_run)
+
+
+def _show_help(search_path: "SearchPath", arguments: list[str]) -> None:
+    from flowers.config import composing
+    from flowers.config.launch import part_sweeps
+
+    fixed, _ = part_sweeps([text for text in arguments if re.match(r"[^-].*=", text)])
+    console.show(composing.help_text(search_path, fixed))
 
 
 def _is_sweep(search_path: "SearchPath", arguments: list[str]) -> bool:

@@ -30,11 +30,9 @@ _ONLY_SHIPPED = SearchPath()
 
 def compose(overrides: Sequence[str], search_path: SearchPath = _ONLY_SHIPPED) -> DictConfig:
     """The configs with these overrides, outside a Hydra job."""
-    with _fresh_hydra(), explained_errors():
+    with _fresh_hydra(), search_path.added_to_hydra(), explained_errors():
         hydra.initialize_config_dir(str(search_path.folders[0]), version_base="1.3")
-        return hydra.compose(
-            search_path.name, [*search_path.overrides(), *overrides], return_hydra_config=True
-        )
+        return hydra.compose(search_path.name, list(overrides), return_hydra_config=True)
 
 
 @contextmanager
@@ -58,10 +56,9 @@ def run_with_hydra(
 ) -> None:
     """Hydra's own command line, which calls `job` once, or once for each trial of a sweep."""
     quoted = [quote_typed(text, in_sweep="-m" in arguments) for text in arguments]
-    # Tab completion is installed for the program's name, and takes no overrides.
+    # Tab completion is installed for the program's name.
     program = sys.argv[0] if sys.argv[0].endswith("train.py") else "flowers"
-    own = [] if is_completion(arguments) else search_path.overrides()
-    sys.argv = [program, *_flags_last([*own, *quoted])]
+    sys.argv = [program, *_flags_last(quoted)]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises, and leaves the wording to us.
 
     def guarded(config: DictConfig) -> object:
@@ -74,7 +71,7 @@ def run_with_hydra(
             raise _PastHydra from error
 
     try:
-        with explained_errors():
+        with search_path.added_to_hydra(), explained_errors():
             hydra.main(str(search_path.folders[0]), search_path.name, version_base="1.3")(guarded)()
     except _PastHydra as carrier:
         raise FlowersError(str(carrier.__cause__)) from carrier

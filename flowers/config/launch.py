@@ -16,6 +16,15 @@ from flowers.config.search_path import SearchPath
 
 # Those of Hydra itself, and those without a dot: choices of a group, `device` and `cluster`.
 _MAY_MATTER = re.compile(r"[+~]*(hydra[./][^=]*|[\w/]+)=")
+_NEVER_SET_DEVICE = ("seed", "dataset", "data", "model", "train")
+
+
+def part_sweeps(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The overrides that have one value, in Hydra's grammar, and the keys of those with several."""
+    with explained_errors():
+        parsed = OverridesParser.create().parse_overrides(list(map(quote_typed, arguments)))
+    fixed = [str(override.input_line) for override in parsed if not override.is_sweep_override()]
+    return fixed, [override.key_or_group for override in parsed if override.is_sweep_override()]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,22 +44,22 @@ class Launch:
     has_gpus_set: bool
     """Whether the number of GPUs for a trial on Ray is given."""
     device: str | None
-    """None if the sweep varies it."""
+    """None if the sweep may vary it."""
     cluster: str | None
 
     @classmethod
     def of(cls, search_path: SearchPath, arguments: Sequence[str]) -> "Launch":
-        overrides = [quote_typed(text) for text in arguments if _MAY_MATTER.match(text)]
+        fixed, swept_keys = part_sweeps([text for text in arguments if _MAY_MATTER.match(text)])
         with explained_errors():
-            parsed = OverridesParser.create().parse_overrides(overrides)
-            swept = [override for override in parsed if override.is_sweep_override()]
-            fixed = [str(override.input_line) for override in parsed if override not in swept]
             config = composing.compose(fixed, search_path)
 
             value = partial(OmegaConf.select, config)
             launcher, sweeper = value("hydra.launcher._target_"), value("hydra.sweeper._target_")
-            swept_keys = [override.key_or_group for override in swept]
             swept_keys += value("hydra.sweeper.params") or []
+            # A swept config file, such as an experiment, may set the device too.
+            may_vary_device = any(
+                "." not in key and key not in _NEVER_SET_DEVICE for key in swept_keys
+            )
             return cls(
                 is_sweep_by_config=value("hydra.mode") == RunMode.MULTIRUN,
                 sweep_folder=value("hydra.sweep.dir"),
@@ -63,6 +72,6 @@ class Launch:
                 is_on_ray=launcher.endswith("RayLauncher"),
                 ray_address=value("hydra.launcher.ray.init.address"),
                 has_gpus_set=value("hydra.launcher.ray.remote.num_gpus") is not None,
-                device=None if "device" in swept_keys else value("device"),
+                device=None if may_vary_device else value("device"),
                 cluster=value("cluster"),
             )

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from flowers.errors import FlowersError
 from flowers.settings import DATA_KINDS, FitSettings, Settings
@@ -27,6 +27,13 @@ def explained_errors() -> Iterator[None]:
         yield
     except MissingConfigException as error:
         raise FlowersError(_missing_config(error)) from error
+    except RecursionError as error:
+        raise FlowersError(
+            "A config file includes itself. If yours is called config.yaml, give it another name, "
+            "so that `config` means the shipped one."
+        ) from error
+    except MissingMandatoryValue as error:
+        raise FlowersError(f"The setting {error.full_key} is missing. Give it a value.") from error
     except OverrideParseException as error:
         raise FlowersError(
             f"Can't read {error.override!r}. Settings are written SETTING=VALUE, with no spaces "

@@ -33,7 +33,7 @@ def quote_typed(argument: str, in_sweep: bool = False) -> str:
     if key.startswith("hydra.") and value.startswith("~"):
         value = str(user_path(value))  # Hydra would make a folder called ~.
     if os.path.lexists(user_path(value)) and value:
-        return f"{key}={literal(value)}"
+        return f"{key}={_literal(value)}"
     if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"":
         return argument
     has_choices = in_sweep and not key.startswith(("hydra.", "split.group_by"))
@@ -47,7 +47,7 @@ def overrides_of(settings: Mapping[str, object], prefix: str = "") -> Iterator[s
         if isinstance(value, Mapping):
             yield from overrides_of(value, f"{prefix}{key}.")
         elif prefix + key in _TEXT_SETTINGS and value is not None:
-            yield f"{prefix}{key}={literal(str(value))}"
+            yield f"{prefix}{key}={_literal(str(value))}"
         elif value is None:
             yield f"{prefix}{key}=null"
         else:
@@ -81,6 +81,6 @@ def _quoted(text: str) -> str:
     return QuotedString(text, Quote.single).with_quotes()
 
 
-def literal(text: str) -> str:
+def _literal(text: str) -> str:
     """The text quoted for Hydra's grammar, and safe from `${...}` interpolation."""
     return _quoted(re.sub(r"(\\*)\$\{", r"\1\1\\${", text))

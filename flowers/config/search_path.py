@@ -1,17 +1,33 @@
 """Where Hydra looks for configs: in the shipped folder, and where its flags say."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from flowers.config.overrides import literal
+from hydra.core.config_search_path import ConfigSearchPath
+from hydra.core.plugins import Plugins
+from hydra.plugins.search_path_plugin import SearchPathPlugin
+
 from flowers.errors import FlowersError
 from flowers.system.storage import user_path
 
 _PACKAGE = Path(__file__).absolute().parents[1]
 # Inside the package once installed, and beside it in a clone.
 SHIPPED = (_PACKAGE if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent) / "conf"
+
+
+_further_folders: ContextVar[tuple[Path, ...]] = ContextVar("further_folders", default=())
+
+
+class _FurtherFolders(SearchPathPlugin):
+    """An override of hydra.searchpath would replace the user's own, and globs wouldn't see it."""
+
+    def manipulate_search_path(self, search_path: ConfigSearchPath) -> None:
+        for folder in _further_folders.get():
+            search_path.append("flowers", f"file://{folder}")
 
 
 @dataclass(frozen=True)
@@ -59,10 +75,17 @@ class SearchPath:
             "Check --config-name and --config-path."
         )
 
-    def overrides(self) -> list[str]:
-        """What tells Hydra of all folders but the first."""
-        others = [literal(f"file://{folder}") for folder in self.folders[1:]]
-        return [f"hydra.searchpath=[{','.join(others)}]"] if others else []
+    @contextmanager
+    def added_to_hydra(self) -> Iterator[None]:
+        """Meanwhile, a new Hydra also searches the folders after the first."""
+        further = self.folders[1:]
+        if further:
+            Plugins.instance().register(_FurtherFolders)
+        token = _further_folders.set(tuple(further))
+        try:
+            yield
+        finally:
+            _further_folders.reset(token)
 
     def flags(self) -> list[str]:
         given = {name: value for name, value in asdict(self).items() if value}

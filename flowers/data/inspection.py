@@ -2,9 +2,11 @@
 
 from collections import Counter
 
+from flowers.data import selection
 from flowers.data.images import decode
 from flowers.data.samples import SPLITS, Content, Source, hash_samples, without_labels
 from flowers.data.split import divide
+from flowers.errors import FlowersError
 from flowers.settings import SplitSettings
 from flowers.system.storage import JsonObject
 
@@ -31,6 +33,16 @@ def summarise(source: Source, settings: SplitSettings) -> JsonObject:
     ):
         if number:
             problems.append(f"Images {what}: {number:,}")
+    selected = selection.selection_of(source, labelled, division, [])
+    problems += selection.lost_class_warnings(source, selected)
+    try:
+        selection.require_labels(source)
+        with_label = {sample.name for sample in source.labelled}
+        failed = [item for item in unreadable if item.sample in with_label]
+        selection.require_few_unreadable(failed, len(source.labelled))
+        problems += selection.training_warnings(source, selected)
+    except FlowersError as error:
+        problems.append(f"Not for training: {error}")
     return {
         "kind": source.kind,
         "images": len(entries),

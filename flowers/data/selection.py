@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from flowers.data.samples import SPLITS, TRAIN, Entry, Skipped, Source, without_labels
-from flowers.data.split import divide
+from flowers.data.split import Division, divide
 from flowers.errors import FlowersError
 from flowers.settings import SplitSettings
 from flowers.system import console, storage
@@ -74,6 +74,14 @@ def require_classes(source: Source, classes: Sequence[str]) -> None:
 
 
 def require_readable(unreadable: Sequence[Skipped], total: int) -> None:
+    require_few_unreadable(unreadable, total)
+    if unreadable:
+        first = unreadable[0]
+        images = console.count(len(unreadable), "unreadable image")
+        console.warn(f"Skipped {images}, such as {first.sample} ({first.reason}).")
+
+
+def require_few_unreadable(unreadable: Sequence[Skipped], total: int) -> None:
     if len(unreadable) > max(1, _MOST_UNREADABLE * total) or len(unreadable) == total:
         reasons = Counter(item.reason for item in unreadable).most_common(3)
         examples = {item.reason: item.sample for item in reversed(unreadable)}
@@ -82,10 +90,6 @@ def require_readable(unreadable: Sequence[Skipped], total: int) -> None:
             f"{len(unreadable):,} of {total:,} images are unreadable, which is more than a tenth. "
             f"Repair or remove them.{listed}"
         )
-    if unreadable:
-        first = unreadable[0]
-        images = console.count(len(unreadable), "unreadable image")
-        console.warn(f"Skipped {images}, such as {first.sample} ({first.reason}).")
 
 
 def leave_out_unlabelled(source: Source) -> list[Skipped]:
@@ -103,21 +107,39 @@ def select(
     require_readable(unreadable, len(entries) + len(unreadable))
     unlabelled = leave_out_unlabelled(source)
     division = divide(entries, settings)
+    selection = selection_of(source, entries, division, unreadable + unlabelled)
     for note in division.notes:
         console.say(note)
-    for warning in division.warnings:
+    for warning in (*division.warnings, *lost_class_warnings(source, selection)):
         console.warn(warning)
-    used = {
-        entry.sample.label for entry, split in zip(entries, division.splits, strict=True) if split
-    }
-    if lost := [name for name in source.classes if name not in used]:
-        console.warn(f"These classes have no usable image: {console.first_few(lost)}")
+    return selection
+
+
+def selection_of(
+    source: Source, entries: Sequence[Entry], division: Division, skipped: list[Skipped]
+) -> Selection:
+    """`skipped` are the images that were left out before the division."""
+    placed = zip(entries, division.splits, strict=True)
+    used = {entry.sample.label for entry, split in placed if split}
     classes = [name for name in source.classes if name in used]
-    skipped = unreadable + unlabelled + division.skipped
-    return Selection(entries, division.splits, classes, skipped, division.own_splits)
+    return Selection(
+        entries, division.splits, classes, skipped + division.skipped, division.own_splits
+    )
+
+
+def lost_class_warnings(source: Source, selection: Selection) -> list[str]:
+    used = set(selection.classes)
+    lost = [name for name in source.classes if name not in used]
+    return [f"These classes have no usable image: {console.first_few(lost)}"] if lost else []
 
 
 def require_trainable(source: Source, selection: Selection) -> None:
+    for warning in training_warnings(source, selection):
+        console.warn(warning)
+
+
+def training_warnings(source: Source, selection: Selection) -> list[str]:
+    """What training would warn of. It raises what training would stop at."""
     require_classes(source, selection.classes)
     trained = {selection.classes[label] for label in selection.labels[selection.rows(TRAIN)]}
     if len(trained) < 2:
@@ -125,8 +147,10 @@ def require_trainable(source: Source, selection: Selection) -> None:
             "Fewer than two classes have training images. Check the data's own split, and that "
             "its groups, if any, don't reach into every split."
         )
-    if untrained := [name for name in selection.classes if name not in trained]:
-        console.warn(
-            f"These classes have no training images, so the model can't learn them: "
-            f"{console.first_few(untrained)}. Check that each split spells them alike."
-        )
+    untrained = [name for name in selection.classes if name not in trained]
+    if not untrained:
+        return []
+    return [
+        "These classes have no training images, so the model can't learn them: "
+        f"{console.first_few(untrained)}. Check that each split spells them alike."
+    ]

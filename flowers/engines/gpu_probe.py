@@ -24,7 +24,8 @@ def convolve() -> None:
     ops = framework.load_keras().ops
     maps = ops.conv(ops.ones((1, 8, 8, 8)), ops.ones((3, 3, 8, 8)), data_format="channels_last")
     sums = ops.matmul(ops.reshape(ops.relu(maps), (-1, 8)), ops.ones((8, 8)))
-    if not np.allclose(ops.convert_to_numpy(sums), 3 * 3 * 8 * 8):
+    same = ops.power(ops.sqrt(sums), ops.full((), 2.0))  # These may need CUDA's libdevice.
+    if not np.allclose(ops.convert_to_numpy(same), 3 * 3 * 8 * 8, rtol=1e-3):
         raise ArithmeticError("a convolution gave wrong numbers")
 
 

@@ -14,7 +14,7 @@ from flowers.system import cache_folder, console, framework, process, storage
 
 _PCI_DEVICES = Path("/sys/bus/pci/devices")
 _NVIDIA_VENDOR, _DISPLAY_CLASS = "0x10de", "0x03"
-_PROBE = (sys.executable, "-m", "flowers.engines.gpu_probe")
+_PROBE = (sys.executable, "-P", "-m", "flowers.engines.gpu_probe")
 _PROBE_SECONDS = 180
 _LIBRARIES = ("keras", "tensorflow", "jax", "torch", "nvidia")
 _VARIABLES = ("CUDA_VISIBLE_DEVICES", "LD_LIBRARY_PATH", "XLA_FLAGS", "JAX_PLATFORMS")
@@ -72,7 +72,9 @@ def keep_compiled_code() -> None:
 def _try_in_a_child() -> tuple[Verdict, bool]:
     """The verdict, and whether it will last. A card that is full or stuck may work next time."""
     console.say("Trying the GPU, once for this setup.")
-    environment = {**os.environ, "KERAS_BACKEND": framework.backend()}
+    # It imports what this process does, and nothing that merely lies in the working folder.
+    search_path = os.pathsep.join(sys.path)
+    environment = {**os.environ, "KERAS_BACKEND": framework.backend(), "PYTHONPATH": search_path}
     try:
         child = subprocess.run(
             _PROBE, env=environment, capture_output=True, errors="replace", timeout=_PROBE_SECONDS

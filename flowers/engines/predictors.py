@@ -13,11 +13,15 @@ from flowers.system.keras_types import Model
 
 class OnOneDevice:
     def __init__(self, model: Model, device: str, is_long_job: bool = False) -> None:
-        self._model, self._device = model, device
+        self._device = device
         self._is_compiled = compiling.should_compile(device, is_long_job)
         self._traced_shape: tuple[int, ...] = ()
-        with on_device(device):
-            model.compile(jit_compile=self._is_compiled)
+        self._predict = model.predict_on_batch
+        if framework.backend() == "jax":
+            self._predict = _compiled_by_jax(model)
+        else:
+            with on_device(device):
+                model.compile(jit_compile=self._is_compiled)
 
     def __call__(self, batch: np.ndarray) -> np.ndarray:
         first_call: AbstractContextManager[None] = nullcontext()
@@ -25,7 +29,7 @@ class OnOneDevice:
             self._traced_shape = batch.shape
             first_call = compiling.first_call(self._device, self._is_compiled)
         with first_call, on_device(self._device), _without_gradients():
-            return self._model.predict_on_batch(batch)
+            return self._predict(batch)
 
 
 class OnEveryGpu:
@@ -53,6 +57,20 @@ def tensorflow_gpus() -> list[str]:
     if framework.backend() != "tensorflow":
         return []
     return [gpu.name for gpu in load_tensorflow().config.list_logical_devices("GPU")]
+
+
+def _compiled_by_jax(model: Model) -> Callable[[np.ndarray], np.ndarray]:
+    """`predict_on_batch` hands the weights over to the call, and loses them if memory runs out."""
+    import jax
+
+    compiled = jax.jit(lambda *arguments: model.stateless_call(*arguments, training=False)[0])
+
+    def predict(batch: np.ndarray) -> np.ndarray:
+        trainable = [variable.value for variable in model.trainable_variables]
+        others = [variable.value for variable in model.non_trainable_variables]
+        return np.asarray(compiled(trainable, others, batch))
+
+    return predict
 
 
 def _without_gradients() -> AbstractContextManager[object]:

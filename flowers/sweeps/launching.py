@@ -2,6 +2,7 @@
 
 import logging
 from importlib.metadata import version
+from pathlib import Path
 
 from flowers.config.launch import Launch
 from flowers.engines import gpus, ray_connection
@@ -22,6 +23,7 @@ def prepare(launch: Launch, finished: int) -> list[str]:
     if launch.is_on_ray:
         overrides += _prepare_ray(launch)
     elif launch.device is None and gpus.is_listed():
+        gpus.keep_compiled_code()
         framework.load_keras()  # Or a trial on the CPU would hide the GPUs from the later ones.
     return overrides
 
@@ -39,6 +41,9 @@ def _prepare_optuna(launch: Launch, finished: int) -> list[str]:
         raise FlowersError(
             'This Optuna\'s storage needs SQLAlchemy 1.4. Run: pip install "sqlalchemy<2"'
         )
+    database = Path(launch.storage.removeprefix("sqlite:///"))
+    if launch.storage.startswith("sqlite:///") and not database.parent.is_dir():
+        raise FlowersError(f"hydra.sweeper.storage: there is no folder {database.parent}. Make it.")
     if not finished:
         return []
     # The study knows the finished trials, so they can't be retraced. The rest get their own folder,

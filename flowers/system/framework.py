@@ -65,6 +65,8 @@ def on_device(device: str) -> AbstractContextManager[object]:
     """Keep Keras on the CPU if `device` is "cpu". It takes a GPU by itself."""
     if device != "cpu":
         return nullcontext()
+    if backend() == "jax" and "cpu" not in (os.environ.get("JAX_PLATFORMS") or "cpu"):
+        return nullcontext()  # JAX was told to have no CPU.
     # PyTorch would move each new variable from "cpu" to "cpu:0", and that copy can't be trained.
     return load_keras().device("cpu" if backend() == "torch" else "cpu:0")
 

@@ -1,6 +1,7 @@
 """Unpacks a .zip or .tar archive into the cache, safely and within limits."""
 
 import io
+import lzma
 import shutil
 import tarfile
 import zipfile
@@ -18,7 +19,8 @@ MOST_EXPANSION = 100
 ALWAYS_ALLOWED_BYTES = 1 << 30
 MOST_MEMBERS = 5_000_000
 _SUFFIXES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
-_DAMAGE = (zipfile.BadZipFile, tarfile.TarError, EOFError, zlib.error, RuntimeError)
+# A zip method that Python lacks, or a password, gives a kind of RuntimeError.
+DAMAGE = (zipfile.BadZipFile, tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, RuntimeError)
 
 Member = tuple[str, int, IO[bytes]]
 """Name, size and content."""
@@ -70,7 +72,7 @@ def unpack(archive: Path, folder: Path) -> None:
                     shutil.copyfileobj(content, file)
     except UnicodeDecodeError as error:
         raise _refused(archive, "its file names aren't UTF-8") from error
-    except _DAMAGE as error:
+    except (*DAMAGE, ValueError) as error:
         raise _refused(archive, f"it is damaged or encrypted ({error})") from error
 
 

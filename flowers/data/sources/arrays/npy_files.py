@@ -6,8 +6,8 @@ import pickle
 import shutil
 import struct
 import zipfile
-import zlib
 from pathlib import Path
+from tokenize import TokenError
 from typing import IO, Literal
 
 import numpy as np
@@ -40,7 +40,7 @@ def load_archive(path: Path) -> dict[str, Array]:
                 member.filename.removesuffix(".npy"): _load_member(path, npz, member)
                 for member in members
             }
-    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+    except (*archive.DAMAGE, ValueError, struct.error) as error:
         raise _damaged(str(path), error) from error
 
 
@@ -79,7 +79,14 @@ def _load(file: IO[bytes], origin: str) -> Array:
             f"Refused {origin}: it is a pickle that holds {error}, and only NumPy arrays are "
             "allowed, since anything else could run code. Save the arrays with numpy.savez."
         ) from error
-    except (*_DAMAGE, pickle.UnpicklingError, struct.error, MemoryError) as error:
+    except (
+        *_DAMAGE,
+        pickle.UnpicklingError,
+        struct.error,
+        MemoryError,
+        SyntaxError,
+        TokenError,
+    ) as error:
         raise _damaged(origin, error) from error
 
 

@@ -103,14 +103,23 @@ def _as_array(value: ArrayLike) -> Array:
     return list(value) if isinstance(value, list | tuple) else np.atleast_1d(value)
 
 
+def _regular(nested: ArrayLike, origin: str) -> np.ndarray:
+    try:
+        return np.asarray(nested)
+    except ValueError as error:
+        raise FlowersError(
+            f"{origin} has an image or labels whose rows differ in length. Save it again."
+        ) from error
+
+
 def _is_bundle(array: Array) -> bool:
     """Images, labels, images, labels, images, labels; unlike six images, or six labels."""
     if not (isinstance(array, list) and len(array) == 2 * len(SPLITS)):
         return False
     if not all(isinstance(part, list | np.ndarray) for part in array):
         return False
-    has_images = all(np.ndim(part[0]) >= 2 for part in array[::2] if len(part))
-    has_labels = all(np.ndim(part[0]) <= 1 for part in array[1::2] if len(part))
+    has_images = all(_regular(part[0], "The bundle").ndim >= 2 for part in array[::2] if len(part))
+    has_labels = all(_regular(part[0], "The bundle").ndim <= 1 for part in array[1::2] if len(part))
     return has_images and has_labels
 
 
@@ -209,7 +218,7 @@ def _shaped(part: _Part, settings: DataSettings, source: Source) -> Array:
     """The images as numeric arrays. Flat rows get `data.shape`, or else a square one."""
     images = part.images
     if isinstance(images, list) or images.dtype == object:
-        images = [np.asarray(image) for image in images]
+        images = [_regular(image, part.origin) for image in images]
     elif images.ndim == 2 and len(images):
         shape = settings.shape or pixels.square_shape(images[:_ROWS_COMPARED])
         if shape and np.prod(shape) == images.shape[1]:
@@ -250,7 +259,7 @@ def _labels(part: _Part) -> list[int | str | None]:
             )
     if part.labels is None or not np.size(part.labels):
         return [None] * len(part.images)
-    values = np.asarray(part.labels).reshape(len(part.images), -1)
+    values = _regular(part.labels, part.origin).reshape(len(part.images), -1)
     if values.dtype.kind in "OSU" and values.shape[1] == 1:
         return [None if value is None else _text(value) or None for value in values[:, 0].tolist()]
     if values.shape[1] == 1 and np.array_equal(values, np.round(values.astype(float))):
