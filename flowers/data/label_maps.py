@@ -26,7 +26,7 @@ def parse(text: str, file: Path) -> dict[int, str] | list[str] | None:
 
 def _from_json(content: object, file: Path) -> dict[int, str] | list[str]:
     if isinstance(content, list) and all(isinstance(name, str) for name in content):
-        return content
+        return [name.strip() for name in content]
     if isinstance(content, dict):
         for key in _WRAPPERS:
             if isinstance(content.get(key), list | dict):
@@ -53,4 +53,4 @@ def _from_item(item: str, file: Path) -> tuple[int, str]:
 def _by_id(pairs: list[tuple[int, str]], file: Path) -> dict[int, str]:
     if len(dict(pairs)) < len(pairs):
         raise FlowersError(f"{file} gives an id twice. Keep one name for each id.")
-    return dict(pairs)
+    return {number: name.strip() for number, name in pairs if name.strip()}

@@ -14,7 +14,9 @@ _SHORTEST_WORD = 3
 def key_of(name: str) -> str:
     """The same for every spelling of a class: in any Unicode form and case, with outer spaces."""
     tidy = _tidied(name)
-    return tidy.casefold() if len(tidy) >= _SHORTEST_WORD else tidy
+    if len(tidy) < _SHORTEST_WORD:
+        return tidy
+    return unicodedata.normalize("NFKC", tidy).casefold()  # That takes in full-width letters.
 
 
 def take_classes_from_labels(source: Source) -> None:
