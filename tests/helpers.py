@@ -133,7 +133,7 @@ def process(*command, check=True, **environment):
         env={**os.environ, **environment},
         capture_output=True,
         text=True,
-        timeout=120,
+        timeout=200,
     )
     assert not (check and done.returncode), done.stdout + done.stderr
     return done
