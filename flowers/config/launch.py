@@ -50,9 +50,8 @@ class Launch:
     @classmethod
     def of(cls, search_path: SearchPath, arguments: Sequence[str]) -> "Launch":
         fixed, swept_keys = part_sweeps([text for text in arguments if _MAY_MATTER.match(text)])
+        config = composing.compose(fixed, search_path)
         with explained_errors():
-            config = composing.compose(fixed, search_path)
-
             value = partial(OmegaConf.select, config)
             launcher, sweeper = value("hydra.launcher._target_"), value("hydra.sweeper._target_")
             swept_keys += value("hydra.sweeper.params") or []

@@ -29,8 +29,8 @@ class Compiled:
 
 def build(backbone: Backbone, precision: str) -> Compiled:
     """In `precision` if that works, and otherwise in float32. If neither does, `CantConvert`."""
-    if not (backbone.is_translated or converter.is_available()):
-        raise CantConvert(f"OpenVINO can't convert it from {framework.backend()}")
+    if not backbone.is_translated:
+        converter.require_available()  # Before the model is built for nothing.
     console.say(f"Preparing the {precision} engine, once for this network.")
     with framework.float32_by_default(), framework.on_device("cpu"):
         model = backbone.build()

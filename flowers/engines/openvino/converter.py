@@ -9,17 +9,16 @@ from flowers.system import framework, process
 from flowers.system.keras_types import Model
 
 
-def is_available() -> bool:
+def require_available() -> None:
     """The converter can't read JAX's graphs, and only TensorFlow's come in a file as well."""
-    if CONVERTER_REPORTS_USAGE:
-        return framework.backend() == "tensorflow"
-    return framework.backend() in ("tensorflow", "torch")
+    readable = ("tensorflow",) if CONVERTER_REPORTS_USAGE else ("tensorflow", "torch")
+    if framework.backend() not in readable:
+        raise CantConvert(f"OpenVINO can't convert it from {framework.backend()}")
 
 
 def convert(model: Model) -> openvino.Model:
     """A graph from uint8 (1, height, width, 3) to the model's output."""
-    if not is_available():
-        raise CantConvert(f"OpenVINO can't convert it from {framework.backend()}")
+    require_available()
     shape = (1, *model.input_shape[1:])
     trace = _from_tensorflow if framework.backend() == "tensorflow" else _from_torch
     try:
