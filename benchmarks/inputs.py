@@ -2,7 +2,11 @@
 
 import io
 import shutil
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import numpy as np
@@ -70,6 +74,52 @@ def table_of(folder: Path) -> Path:
     rows = [(path, path.parent.name) for path in sorted(folder.glob("*/*"))]
     csv_files.write(folder.with_suffix(".csv"), ("path", "label"), rows)
     return folder.with_suffix(".csv")
+
+
+def parquet_of(folder: Path) -> Path:
+    import datasets
+
+    paths, classes = sorted(folder.glob("*/*")), sorted(path.name for path in folder.iterdir())
+    columns = {
+        "image": [{"bytes": path.read_bytes(), "path": path.name} for path in paths],
+        "label": [classes.index(path.parent.name) for path in paths],
+    }
+    kinds = datasets.Features(image=datasets.Image(), label=datasets.ClassLabel(names=classes))
+    datasets.Dataset.from_dict(columns, kinds).to_parquet(folder.with_suffix(".parquet"))
+    return folder.with_suffix(".parquet")
+
+
+def webdataset_of(folder: Path) -> Path:
+    import webdataset
+
+    classes = sorted(path.name for path in folder.iterdir())
+    with webdataset.TarWriter(str(folder.with_suffix(".tar"))) as writer:
+        for index, path in enumerate(sorted(folder.glob("*/*"))):
+            label = classes.index(path.parent.name)
+            writer.write({"__key__": str(index), "jpg": path.read_bytes(), "cls": label})
+    return folder.with_suffix(".tar")
+
+
+def workbook_of(folder: Path) -> Path:
+    import openpyxl
+
+    book = openpyxl.Workbook()
+    book.active.append(("path", "label"))
+    for path in sorted(folder.glob("*/*")):
+        book.active.append((str(path), path.parent.name))
+    book.save(folder.with_suffix(".xlsx"))
+    return folder.with_suffix(".xlsx")
+
+
+@contextmanager
+def served(folder: Path) -> Iterator[str]:
+    """The address of a zip of the folder, on loopback."""
+    shutil.make_archive(str(folder), "zip", folder)
+    handler = partial(SimpleHTTPRequestHandler, directory=str(folder.parent))
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/{folder.name}.zip"
+        server.shutdown()
 
 
 def _changed(

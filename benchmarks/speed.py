@@ -17,6 +17,8 @@ from flowers.model.formats import FORMATS
 from flowers.system.framework import load_keras
 
 REPEATS = 3
+SMALL = "model=mobilenet_v3"
+"""With the fastest backbone, the cost of a source shows most."""
 HEADLINE_TARGETS = {"openvino": 1.5, "timm": 2, "keras": 2.5}
 EPOCH = "for _ in flowers.dataset(given[0], shuffle=True): pass"
 
@@ -79,6 +81,28 @@ def sources(bench: Bench) -> None:
             bench.flowers("convert", folder, forms[name], "--to", "npy" if suffix else name)
         for name, data in forms.items():
             every_command(bench, f"{number:,} as {name}", data, is_directory=data == folder)
+
+
+def published(bench: Bench) -> None:
+    """The forms that no peer's recipe reads, each beside the same images in a folder."""
+    for number in (30, 1000):
+        folder = inputs.filled_up(bench.originals, bench.new(), number)
+        bench.train(folder, SMALL)
+        with inputs.served(folder) as url:
+            forms = {
+                "Parquet": inputs.parquet_of(folder),
+                "WebDataset": inputs.webdataset_of(folder),
+                "xlsx": inputs.workbook_of(folder),
+                "a list of paths": f"[{','.join(map(str, sorted(folder.iterdir())))}]",
+                "a URL": url,
+            }
+            for name, data in forms.items():
+                usual, own = bench.train(folder, SMALL), bench.train(data, SMALL)
+                ratio = report(f"train {number:,} as {name} | a folder", own, usual)
+                verdict("Time over a folder's", 1 / ratio, at_most=1.2)
+                for command in (("inspect",), ("evaluate", bench.last_run)):
+                    own, usual = (bench.flowers(*command, one) for one in (data, folder))
+                    report(f"{command[0]} {number:,} as {name} | a folder", own, usual)
 
 
 def shapes(bench: Bench) -> None:
@@ -171,7 +195,8 @@ def size(bench: Bench) -> None:
 
 
 PARTS = {
-    part.__name__: part for part in (headline, start_up, avx2, sources, shapes, models, data, size)
+    part.__name__: part
+    for part in (headline, start_up, avx2, sources, published, shapes, models, data, size)
 }
 
 

@@ -25,13 +25,17 @@ TARGETS = {"inception_v3": (86, 81.5), "dinov2": (90.5, 86.5), "mobilenet_v3": (
 FLOORS = {"inception_v3": (92.4, 81.7, 85.8, 93.4, 58.6), "dinov2": (97.3, 92.3, 90.2, 91.6, 52.6)}
 
 
-def scores(data: Path, task: str, model: str, seed: int) -> tuple[float, float]:
-    path, *settings = TASKS[task]
+DISEASES = ("coffee_leaves", "data.label_key=[miner,rust,phoma,cercospora]")
+MULTI_LABEL_TARGETS = {"inception_v3": 84, "dinov2": 85.5}
+
+
+def scores(data: Path, task: tuple[str, ...], model: str, seed: int) -> tuple[float, float]:
+    path, *settings = task
     with tempfile.TemporaryDirectory(dir=ROOT / "outputs") as folder:
         split = {"folds": 5, "seed": seed}
         run = flowers.train(data / path, *settings, model=model, split=split, output=folder)
     found = run.metrics["cross_validation"]
-    return 100 * found["accuracy"], 100 * found["macro_f1"]
+    return 100 * found[run.classifier.task.figure], 100 * found["macro_f1"]
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -44,7 +48,7 @@ def main(options: Namespace) -> None:
         found = np.array(
             [
                 [scores(options.photos, task, model, seed) for seed in options.seeds]
-                for task in TASKS
+                for task in TASKS.values()
             ]
         )
         print(f"{model}, accuracy and macro F1 by seed: {found.mean(axis=0).round(2).tolist()}")
@@ -55,3 +59,7 @@ def main(options: Namespace) -> None:
         means = found.mean(axis=(0, 1))
         for name, mean, target in zip(("accuracy", "macro F1"), means, TARGETS[model], strict=True):
             verdict(f"{model}, mean {name}", mean, at_least=target)
+        diseases = [scores(options.photos, DISEASES, model, seed) for seed in options.seeds]
+        precision, f1 = np.mean(diseases, axis=0)
+        name = f"{model}, mean average precision of four diseases (macro F1 {f1:.1f})"
+        verdict(name, precision, at_least=MULTI_LABEL_TARGETS.get(model, 84))

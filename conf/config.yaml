@@ -11,11 +11,14 @@ defaults:
 dataset: sample  # or flower_photos; used when data.path is unset
 
 data:
-  path: null  # a folder, file, archive or glob
+  path: null  # a folder, file, archive, glob or URL; or several, as [a,b]
+  limit: null  # at most so many images of each class, for a quick trial
   labels: null  # a file of class names, for a source that has only ids
+  label_pattern: null  # a regular expression whose brackets take the label from the file's name
+  label_separator: null  # what divides several labels in one cell
   # The rest is inferred from the data unless set.
   image_key: null  # the TFRecord feature, or CSV column, of the image
-  label_key: null  # ... of the label
+  label_key: null  # ... of the label; or several 0/1 columns, as [a,b,c]
   name_key: null  # ... of the class name, beside an integer label
   shape: null  # of bare pixels, as [height,width,channels]
   value_range: null  # of pixels that aren't uint8, as [black,white]

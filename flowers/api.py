@@ -1,9 +1,10 @@
 """The Python interface."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, Union
 
 from numpy.typing import ArrayLike
 
@@ -13,12 +14,17 @@ from flowers.system.framework import float32_by_default
 from flowers.system.keras_types import Dataset
 from flowers.system.storage import user_path
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
 PathLike = str | os.PathLike[str]
-Arrays = tuple[ArrayLike, ArrayLike] | Mapping[str, ArrayLike]
+Data = Union[
+    PathLike, Sequence[PathLike], tuple[ArrayLike, ArrayLike], Mapping[str, ArrayLike], "DataFrame"
+]
 
 
 def train(
-    data: PathLike | Arrays | None = None,
+    data: Data | None = None,
     /,
     *overrides: str,
     output: PathLike | None = None,
@@ -27,7 +33,8 @@ def train(
 ) -> Run:
     """Train a classifier, and return its run.
 
-    `data` is a path, an `(images, labels)` pair of arrays, or arrays by name as in an .npz.
+    `data` is a path or a list of them, a DataFrame, an `(images, labels)` or `(paths, labels)`
+    pair, or arrays by name as in an .npz.
     Settings are given as on the command line, `"train.epochs=30"`, or as keywords,
     `train={"epochs": 30}`. `output` is the run folder; by default a new one under `outputs/`.
     `resume` is the folder of an interrupted fine-tuning run.
@@ -37,15 +44,15 @@ def train(
     from flowers.config.command import Command
     from flowers.config.overrides import is_override, merged, overrides_of, quote_typed
     from flowers.config.search_path import SearchPath
-    from flowers.data.sources.arrays.reader import from_memory
+    from flowers.data.sources.opening import as_paths, open_source
     from flowers.training.finetune.plan import CheckpointPlan
     from flowers.training.job import Job
 
     arrays = None
     if isinstance(data, str) and is_override(data):
         overrides = (data, *overrides)
-    elif isinstance(data, str | os.PathLike):
-        settings["data.path"] = os.fspath(data)
+    elif paths := as_paths(data):
+        settings["data.path"] = paths if len(paths) > 1 else paths[0]
     else:
         arrays = data
     with explained_os_errors(), float32_by_default():
@@ -66,7 +73,7 @@ def train(
             Command.repeating(every, search_path, has_arrays=arrays is not None),
             working_folder=working_folder,
         )
-        source = None if arrays is None else from_memory(arrays, job.settings.data)
+        source = None if arrays is None else open_source(arrays, job.settings.data)
         return pipeline.train(job, partial(pipeline.prepare, source=source))
 
 
@@ -78,7 +85,7 @@ def _folder_to_resume(resume: PathLike, output: PathLike | None) -> Path:
 
 
 def dataset(
-    path: PathLike,
+    path: Data,
     split: str | None = None,
     *,
     image_size: int | tuple[int, int] = 299,
@@ -91,6 +98,8 @@ def dataset(
     settings: Mapping[str, object] | None = None,
 ) -> Dataset:
     """Any source as a `tf.data.Dataset` of (float32 RGB 0-255, class index), with `class_names`.
+
+    Multi-label data has a float32 row of 0 and 1 in place of the index.
 
     `split` is "train", "validation" or "test", as training divides them, or None for every image.
     `batch_size=None` doesn't batch, and `epochs=None` never ends. `decode=False` gives (name,
@@ -106,7 +115,7 @@ def dataset(
     )
     checked = composing.data_settings((), settings)
     with explained_os_errors():
-        source = open_source(os.fspath(path), checked.data)
+        source = open_source(path, checked.data)
         source.announce()
         samples, classes = streaming.choose(source, split, checked.split)
     return streaming.build(samples, classes, stream)

@@ -20,7 +20,7 @@ from flowers.runs.manifest import CROSS_VALIDATION
 from flowers.runs.outcome import Outcome
 from flowers.runs.run import Run
 from flowers.settings import Settings
-from flowers.system import console
+from flowers.system import console, urls
 from flowers.system.framework import loading_keras
 from flowers.training import fold_plan
 from flowers.training.experiment import Experiment
@@ -28,15 +28,18 @@ from flowers.training.finetune.checkpoint import Checkpoint, as_it_began
 from flowers.training.finetune.finetuning import finetune
 from flowers.training.job import Job, Role
 from flowers.training.prepared import Prepared
-from flowers.training.tasks import SINGLE_LABEL
+from flowers.training.tasks import MULTI_LABEL, SINGLE_LABEL
 
 
 def prepare(settings: Settings, source: Source | None = None) -> Prepared:
-    """From the data to its features and its split. `source` is given for arrays in memory."""
-    origin = "arrays in memory" if source else settings.data.path or settings.dataset
+    """From the data to its features and its split. `source` is given for data in memory."""
+    paths = settings.data.paths
+    origin = (
+        "data in memory" if source else urls.without_secrets(", ".join(paths) or settings.dataset)
+    )
     if source is None:
-        path = settings.data.path or str(builtin.prepare(settings.dataset, settings.data.kind))
-        source = open_source(path, settings.data)
+        paths = paths or [str(builtin.prepare(settings.dataset, settings.data.kind))]
+        source = open_source(paths, settings.data)
     source.announce()
     require_classes(source, source.classes)
     backbone = open_backbone(settings.model)
@@ -57,8 +60,9 @@ def prepare(settings: Settings, source: Source | None = None) -> Prepared:
         if settings.train.views:
             features = with_views(features, viewed, engine)
         width = final_width_to_choose(settings.model)
+        task = MULTI_LABEL if selection.is_multi_label else SINGLE_LABEL
         data = Prepared(
-            origin, SINGLE_LABEL, engine, features, selection, duplicates, viewed, pixels, width
+            origin, task, engine, features, selection, duplicates, viewed, pixels, width
         )
         data.start_for(data.augmented(selection.rows(TRAIN)))  # While Keras may still be loading.
     return data
@@ -70,8 +74,7 @@ def train(job: Job, get_data: Callable[[Settings], Prepared] = prepare) -> Run:
         job = as_it_began(job)
         settings, is_trial = job.located_settings, job.role is Role.TRIAL
         checkpoint = Checkpoint(job)
-        data = get_data(settings)
-        checkpoint.require_same(data)
+        data = checkpoint.matched(get_data(settings))
         recorder = Recorder(job, data.task)
         checkpoint.begin(data)
         if not is_trial:

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sized
 from pathlib import Path
 
 from flowers.data.sources import files
+from flowers.data.sources.spool import Spool
 from flowers.data.sources.tfrecord import example, framing
 from flowers.data.sources.tfrecord import shards as shard_files
 from flowers.data.sources.tfrecord.example import Example
@@ -80,10 +81,10 @@ def _in_order(paths: list[Path]) -> Iterator[Iterable[bytes]]:
 
 
 def _shuffled(paths: list[Path], seed: int) -> Iterator[Iterable[bytes]]:
-    store, chance = shard_files.RecordStore(), random.Random(seed)
-    readers = [read_again for path in paths for _, read_again in store.scan(path)]
+    spool, rng = Spool(), random.Random(seed)
+    readers = [read_again for path in paths for _, read_again in shard_files.scan(path, spool)]
     while True:
-        yield (read_again() for read_again in chance.sample(readers, len(readers)))
+        yield (read_again() for read_again in rng.sample(readers, len(readers)))
 
 
 def _parsed(passes: Iterator[Iterable[bytes]], origin: str) -> Iterator[Example]:

@@ -4,11 +4,17 @@ import math
 import re
 from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from flowers.errors import FlowersError
+from flowers.system import urls
 from flowers.system.storage import user_path
 
-DATA_KINDS = ("auto", "directory", "tfrecord", "npy", "csv")
+DATA_KINDS = ("auto", "directory", "tfrecord", "npy", "csv", "parquet", "webdataset")
+if TYPE_CHECKING:
+    OneOrSeveral = str | list[str] | None
+else:
+    OneOrSeveral = Any  # OmegaConf can't check a union with a list.
 _MOST_VIEWS = 100
 
 
@@ -26,28 +32,61 @@ def require_at_least_one(**numbers: int | None) -> None:
         _require(number is None or number >= 1, name, "at least 1", number)
 
 
+def _compiled(pattern: str, setting: str) -> re.Pattern[str]:
+    try:
+        return re.compile(pattern)
+    except re.error as error:
+        raise FlowersError(
+            f"{setting} must be a regular expression ({error}). Received: {pattern}"
+        ) from error
+
+
+def _as_list(value: OneOrSeveral) -> list[str]:
+    if value is None:
+        return []
+    return [str(item) for item in value] if isinstance(value, list | tuple) else [str(value)]
+
+
 @dataclass(frozen=True)
 class DataSettings:
     """Where the images are. What is left at None is inferred from the data."""
 
     kind: str = "auto"
-    path: str | None = None
+    path: OneOrSeveral = None
     labels: str | None = None
     image_key: str | None = None
-    label_key: str | None = None
+    label_key: OneOrSeveral = None
     name_key: str | None = None
     shape: list[int] | None = None
     value_range: list[float] | None = None
+    # A sweep's stored trials are matched by a hash of this class's repr, so that must not grow.
+    label_pattern: str | None = field(default=None, repr=False)
+    label_separator: str | None = field(default=None, repr=False)
+    limit: int | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         require_choice("data", self.kind, *DATA_KINDS)
-        _require(self.path != "", "data.path", "a folder, file, archive or glob", "nothing")
+        has_path = self.path is None or (self.paths and all(self.paths))
+        _require(has_path, "data.path", "a folder, file, archive, glob or URL", "nothing")
+        _require(self.limit is None or self.limit >= 1, "data.limit", "at least 1", self.limit)
+        if self.label_pattern is not None:
+            groups = _compiled(self.label_pattern, "data.label_pattern").groups
+            allowed = r"a regular expression with the label in brackets, like '(.+)_\d+'"
+            _require(groups == 1, "data.label_pattern", allowed, self.label_pattern)
         if self.shape is not None:
             valid = len(self.shape) in (2, 3) and min(self.shape) > 0
             _require(valid, "data.shape", "like [64,64,3]", self.shape)
         if self.value_range is not None:
             valid = len(self.value_range) == 2 and self.value_range[0] < self.value_range[1]
             _require(valid, "data.value_range", "[black,white], like [-1,1]", self.value_range)
+
+    @property
+    def paths(self) -> list[str]:
+        return _as_list(self.path)
+
+    @property
+    def label_keys(self) -> list[str]:
+        return _as_list(self.label_key)
 
 
 @dataclass(frozen=True)
@@ -72,10 +111,7 @@ class SplitSettings:
             "at least 2, or 0 for none",
             self.folds,
         )
-        try:
-            re.compile(self.group_by or "")
-        except re.error as error:
-            _require(False, "split.group_by", f"a regular expression ({error})", self.group_by)
+        _compiled(self.group_by or "", "split.group_by")
 
 
 USUAL_SPLIT = SplitSettings(validation=0.1, test=0.1, seed=0)
@@ -162,11 +198,13 @@ class Settings:
         """With every relative path counted from this folder."""
 
         def located(path: str | None) -> str | None:
-            return path and str(folder / user_path(path))
+            return str(folder / user_path(path)) if path and not urls.is_url(path) else path
 
+        paths = [str(located(path)) for path in self.data.paths]
+        path = paths if isinstance(self.data.path, list) else next(iter(paths), None)
         return replace(
             self,
-            data=replace(self.data, path=located(self.data.path), labels=located(self.data.labels)),
+            data=replace(self.data, path=path, labels=located(self.data.labels)),
             split=replace(self.split, reuse=located(self.split.reuse)),
             model=replace(self.model, weights=located(self.model.weights)),
         )

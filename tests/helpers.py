@@ -89,8 +89,44 @@ def save_bundle(path, parts):
     return path
 
 
+def save_parquet(path, images, class_names=None, rows_in_a_group=5, **columns):
+    """As Hugging Face's library writes it. `images` are files' bytes, and `label` has ids."""
+    import datasets
+
+    table = datasets.Dataset.from_dict(
+        {"image": [{"bytes": image, "path": None} for image in images], **columns}
+    ).cast_column("image", datasets.Image())
+    if class_names:
+        kind = datasets.ClassLabel(names=class_names)
+        is_list = isinstance(columns["label"][0], list)
+        table = table.cast_column("label", datasets.List(kind) if is_list else kind)
+    table.to_parquet(put(path, b""), batch_size=rows_in_a_group)
+    return Path(path)
+
+
+def save_webdataset(path, samples):
+    import webdataset
+
+    with webdataset.TarWriter(str(put(path, b"")), mtime=0) as writer:
+        for index, sample in enumerate(samples):
+            writer.write({"__key__": f"{Path(path).stem}{index}".replace(".", "_"), **sample})
+    return Path(path)
+
+
+def save_workbook(path, rows):
+    import openpyxl
+
+    book = openpyxl.Workbook()
+    book.active.append(["Notes on the photos"])
+    sheet = book.create_sheet()
+    for row in rows:
+        sheet.append(row)
+    book.save(path)
+    return Path(path)
+
+
 def source(path, **settings):
-    return open_source(str(path), DataSettings(**settings))
+    return open_source(path, DataSettings(**settings))
 
 
 def labelled(path, **settings):

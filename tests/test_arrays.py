@@ -59,8 +59,8 @@ def test_standardised_values_need_a_range():
     ("arrays", "error"),
     [
         ({"x": IMAGES, "y": LABELS[:3]}, "4 images but 3 labels"),
-        ({"x": IMAGES, "y": LABELS / 3}, "one class for each image"),
-        ({"x": IMAGES, "y": np.ones((4, 3))}, "one class for each image"),
+        ({"x": IMAGES, "y": LABELS / 3}, "don't give classes"),
+        ({"x": IMAGES, "y": np.full((4, 3), 7)}, "don't give classes"),
         ({"x": np.ones((4, 7)), "y": LABELS}, "doesn't hold images"),
         ({"foo": IMAGES, "bar": LABELS}, "Can't tell the images and labels"),
     ],

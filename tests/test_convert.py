@@ -142,7 +142,7 @@ def test_damage_that_shows_only_in_decoding_is_skipped(data, cli):
 
 def test_a_later_format_is_refused(data, cli):
     cli("convert", data, "out", "--to", "directory")
-    put("out/.flowers-format", "2")
+    put("out/.flowers-format", "3")
     with pytest.raises(FlowersError, match="Upgrade flowers"):
         source("out")
 

@@ -8,7 +8,18 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import SPLIT, encode, noise, put, save_bundle, source, tree
+from helpers import (
+    SPLIT,
+    encode,
+    noise,
+    put,
+    save_bundle,
+    save_parquet,
+    save_webdataset,
+    save_workbook,
+    source,
+    tree,
+)
 
 from flowers import FlowersError, records
 from flowers.data.inspection import summarise
@@ -49,6 +60,10 @@ def example():
     return put("a.pbtxt", f"features {{ {image} {label} }}")
 
 
+def webdataset(name):
+    return save_webdataset(name, [{"png": encode(one), "json": {"label": 1}} for one in IMAGES])
+
+
 WRITERS = {
     "npy": plain_array,
     "npz": lambda: saved(np.savez, "a.npz"),
@@ -60,6 +75,11 @@ WRITERS = {
     "shard": lambda: shard(None),
     "gzip shard": lambda: shard("gzip"),
     "example": example,
+    "list": lambda: put("a.txt", table().read_text().partition("\n")[2].replace(",", " ")),
+    "xlsx": lambda: table() and save_workbook("a.xlsx", [("path", "label"), ("1.png", "a")]),
+    "parquet": lambda: save_parquet("a.parquet", map(encode, IMAGES), ["a", "b"], label=LABELS),
+    "webdataset": lambda: webdataset("a.tar"),
+    "compressed webdataset": lambda: webdataset("a.tar.gz"),
 }
 
 

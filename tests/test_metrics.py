@@ -6,7 +6,6 @@ from scipy.stats import binomtest
 from sklearn import metrics as reference
 
 from flowers.training.tasks import SINGLE_LABEL
-from flowers.training.temperature import BOUNDS, fit_temperature
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -50,19 +49,21 @@ def test_metrics_match_scikit_learn(seed, classes, images):
         )
 
 
+def fit_temperature(logits, labels):
+    return SINGLE_LABEL.calibrate(logits, labels).temperature
+
+
 @pytest.mark.parametrize("temperature", [0.5, 1, 2.5])
 def test_calibration_recovers_the_temperature(temperature):
     rng = np.random.default_rng(0)
     logits = 2 * rng.normal(size=(4000, 5))
     labels = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
-    assert fit_temperature(SINGLE_LABEL, logits * temperature, labels) == pytest.approx(
-        temperature, rel=0.08
-    )
+    assert fit_temperature(logits * temperature, labels) == pytest.approx(temperature, rel=0.08)
 
 
 def test_a_few_right_answers_dont_make_certainty_and_wrong_ones_stay_in_bounds():
     logits, labels = 3.0 * np.eye(2)[[0, 1] * 4], np.array([0, 1] * 4)
     assert SINGLE_LABEL.probabilities(
-        logits / fit_temperature(SINGLE_LABEL, logits, labels)
+        logits / fit_temperature(logits, labels)
     ).max() == pytest.approx(0.9, abs=0.01)
-    assert fit_temperature(SINGLE_LABEL, logits, 1 - labels) == pytest.approx(BOUNDS[1], rel=1e-3)
+    assert fit_temperature(logits, 1 - labels) == pytest.approx(4, rel=1e-3)

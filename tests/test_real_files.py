@@ -21,6 +21,8 @@ from flowers.data.quick_selection import select_quickly
         ("tfrecord/tfds_keys", ("airplane", 10), (115, 13, 128, 0), ""),
         ("tfrecord/raw_pixels", ("0", 2), (128, 16, 16, 0), "64x64x3"),
         ("npy/flower_processed_data.npy", ("0", 2), (4, 2, 2, 0), "from 0 to 1"),
+        ("eggs", ("Pertengahan", 4), (429, 165, 68, 0), "_classes.csv"),
+        ("webdataset/sample.tgz", ("0", 10), (71, 10, 9, 0), ""),
         ("npy/pneumoniamnist.npz", ("0", 2), (2424, 270, 468, 4), ""),
     ],
 )

@@ -7,7 +7,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import SPLIT, encode, noise, put, save_bundle, source
+from helpers import (
+    SPLIT,
+    encode,
+    noise,
+    put,
+    save_bundle,
+    save_parquet,
+    save_webdataset,
+    save_workbook,
+    source,
+)
 
 import flowers
 from flowers.data.images.decode import decode
@@ -81,6 +91,50 @@ def table():
     return put("data.csv", "\n".join(["Path;Label;Split", *lines]))
 
 
+def workbook():
+    directory()
+    found = [(str(path), path.parent.name, path.parts[1]) for path in Path("data").rglob("*.png")]
+    return save_workbook("data.xlsx", [("File name", "Class", "Split"), *found])
+
+
+def lists():
+    labels_file("data/labels.txt")
+    for split, part in PARTS.items():
+        put(f"data/{split}.txt", "".join(f"images/no {i}.png {IDS[i]}\n" for i in part))
+    for index, image in enumerate(IMAGES):
+        put(f"data/images/no {index}.png", encode(image))
+    return "data"
+
+
+def roboflow():
+    for split, part in PARTS.items():
+        lines = [f"{i}.png, {', '.join(map(str, np.eye(3, dtype=int)[IDS[i]]))}" for i in part]
+        put(f"data/{split}/_classes.csv", "\n".join([f"filename, {', '.join(NAMES)}", *lines]))
+        for index in part:
+            put(f"data/{split}/{index}.png", encode(IMAGES[index]))
+    return "data"
+
+
+def parquet():
+    for split, part in PARTS.items():
+        images = [encode(image) for image in IMAGES[part]]
+        save_parquet(f"data/data/{split}-00000-of-00001.parquet", images, NAMES, label=IDS[part])
+    return "data"
+
+
+def webdataset(suffix):
+    labels_file("data/labels.txt")
+    for split, part in PARTS.items():
+        samples = [{"png": encode(IMAGES[index]), "cls": int(IDS[index])} for index in part]
+        save_webdataset(f"data/{split}-000{suffix}", samples)
+    return "data"
+
+
+def several_paths():
+    directory()
+    return [f"data/{split}" for split in PARTS]
+
+
 FORMS = {
     "directory": directory,
     "zip": lambda: archive("zip", wrapped=False),
@@ -93,6 +147,13 @@ FORMS = {
     "compressed npz": lambda: npz(np.savez_compressed),
     "npy pairs": npy_pairs,
     "csv": table,
+    "xlsx": workbook,
+    "lists": lists,
+    "roboflow": roboflow,
+    "parquet": parquet,
+    "webdataset": lambda: webdataset(".tar"),
+    "compressed webdataset": lambda: webdataset(".tar.gz"),
+    "several paths": several_paths,
 }
 EXPECTED = Counter(
     (IMAGES[index].tobytes(), NAMES[IDS[index]], split)
@@ -104,6 +165,10 @@ EXPECTED = Counter(
 @pytest.fixture(params=FORMS)
 def path(request):
     return FORMS[request.param]()
+
+
+def as_typed(path):
+    return f"[{','.join(path)}]" if isinstance(path, list) else path
 
 
 def content_of(samples):
@@ -128,7 +193,7 @@ def test_pixels_labels_and_splits(path):
 
 @pytest.mark.parametrize("form", ["directory", "tfrecord"])
 def test_converts_without_loss(path, form, cli):
-    cli("convert", path, "out", "--to", form)
+    cli("convert", as_typed(path), "out", "--to", form)
     assert content_of(source("out").samples) == EXPECTED
 
 
@@ -141,4 +206,4 @@ def test_streams(path):
 
 
 def test_inspects(path, cli):
-    assert "18 images in 3 classes" in cli("inspect", path).out
+    assert "18 images in 3 classes" in cli("inspect", as_typed(path)).out

@@ -71,9 +71,11 @@ def test_data_needs_no_keras_and_openvino_has_one_door():
 def test_only_the_task_decides_a_class_or_knows_of_accuracy():
     for_other_purposes = {
         *("audit.alignment", "audit.neighbours"),  # They search for pictures.
-        *("data.sources.arrays.reader", "data.sources.tfrecord.layout"),  # They read one-hot rows.
     }
-    assert modules_that_mention("argmax") - for_other_purposes == {"training.tasks.single_label"}
+    assert modules_that_mention("argmax") - for_other_purposes == {
+        "training.tasks.single_label",
+        "training.tasks.multi_label",
+    }
     assert modules_that_mention("softmax(") <= {
         "training.tasks.single_label",
         "engines.openvino.transformers",

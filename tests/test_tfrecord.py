@@ -72,7 +72,7 @@ def test_layouts_need_no_settings(make, classes):
 
 def test_settings_resolve_what_cant_be_inferred():
     path = write(lambda p, i: {"img": WIDE.ravel()[:-3] / 10, "a": i, "b": 7})
-    for error, fix in (("data.label_key", {}), ("data.shape", {"label_key": "a"})):
+    for error, fix in (("data.shape", {}), ("data.label_key", {"shape": [11, 13, 3]})):
         with pytest.raises(FlowersError, match=error):
             source(path, **fix)
     found = source(path, label_key="a", shape=[11, 13, 3], value_range=[0, 25.5])

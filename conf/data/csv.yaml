@@ -1,2 +1,2 @@
-# A table with a path column and a label column.
+# A table of paths and labels: .csv, .tsv, .txt or .xlsx.
 kind: csv

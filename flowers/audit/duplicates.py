@@ -57,7 +57,8 @@ def find_duplicates(selection: Selection, matrix: np.ndarray, thumbnails: np.nda
     distinct = np.array([rows[0] for rows in twins])
     trained = np.intersect1d(distinct, selection.rows(TRAIN))
     labels = np.full(len(selection.entries), -1)
-    labels[trained] = selection.labels[trained]
+    # A number for each class, or for each set of several labels.
+    labels[trained] = np.unique(selection.labels[trained], axis=0, return_inverse=True)[1].ravel()
     links = _links(matrix, thumbnails, distinct, labels)
     identical = [(rows[0], row) for rows in twins for row in rows[1:]]
     sure_links = at_least(Match.SURE, links)

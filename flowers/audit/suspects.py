@@ -13,7 +13,7 @@ import numpy as np
 from flowers.audit.sketch import sketch
 from flowers.data.samples import SPLITS
 from flowers.data.selection import Selection
-from flowers.training.tasks import Task
+from flowers.training.tasks import Task, in_words
 
 _SKETCH_WIDTH = 1280
 _SHARD_SIZES = (2000, 4000)
@@ -25,7 +25,7 @@ _CLEAR_MARGIN = 0.3
 @dataclass(frozen=True)
 class Suspect:
     row: int
-    suggested: int
+    suggested: str
     score: float
     """How far the suggested class leads the label. Around 1 is as sure as it gets."""
 
@@ -43,34 +43,40 @@ def find_suspects(task: Task, selection: Selection, matrix: np.ndarray) -> list[
     suspects = [
         Suspect(twin, suspect.suggested, suspect.score)
         for first in range(shards)
-        for suspect in _judge(task, matrix, dealt[first::shards], selection.labels)
+        for suspect in _judge(task, matrix, dealt[first::shards], selection)
         for twin in twins[selection.entries[suspect.row].identity]
     ]
     return sorted(suspects, key=lambda suspect: -suspect.score)
 
 
 def _judge(
-    task: Task, matrix: np.ndarray, rows: np.ndarray, all_labels: np.ndarray
+    task: Task, matrix: np.ndarray, rows: np.ndarray, selection: Selection
 ) -> Iterator[Suspect]:
-    classes, labels = task.among_present(all_labels[rows])
-    counts, strata = task.class_sizes(labels, len(classes)), task.strata(labels)
+    classes, labels = task.among_present(selection.labels[rows])
+    names, strata = [selection.classes[index] for index in classes], task.strata(labels)
+    counts = np.bincount(strata)
     points = sketch(matrix, rows, _SKETCH_WIDTH)
     kernel = 2 * np.exp(points @ points.T - 1)
     # Less damping for a rare class, or the common ones would outvote all of its images.
-    kernel[np.diag_indices(len(rows))] += counts[strata] / counts.mean()
+    sizes = counts[strata] / counts[counts > 0].mean()
+    kernel[np.diag_indices(len(rows))] += sizes if task.rare_class_correction else 1
     root = _invert_triangle(np.linalg.cholesky(kernel))  # The kernel's inverse is root.T @ root.
     diagonal = np.einsum("ij,ij->j", root, root)
 
     def left_out(given: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         targets = task.targets(given, len(classes)) - 1 / len(classes)
         scores = targets - root.T @ (root @ targets) / diagonal[:, None]
-        return task.decide(scores), task.disagreement(scores, labels)
+        return task.second_opinion(scores, labels)
 
     # Ask again with the clearest mistakes mended, so that they don't cast doubt on neighbours.
     suggested, margins = left_out(labels)
-    suggested, margins = left_out(np.where(margins > _CLEAR_MARGIN, suggested, labels))
+    mended, is_clear = labels.copy(), margins > _CLEAR_MARGIN
+    mended[is_clear] = suggested[is_clear]
+    suggested, margins = left_out(mended)
     for index in np.flatnonzero((margins > 0) & (counts[strata] >= _FEWEST_IN_A_CLASS)):
-        yield Suspect(int(rows[index]), int(classes[suggested[index]]), float(margins[index]))
+        yield Suspect(
+            int(rows[index]), in_words(task, suggested[index], names), float(margins[index])
+        )
 
 
 def _invert_triangle(lower: np.ndarray) -> np.ndarray:

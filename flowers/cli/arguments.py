@@ -25,3 +25,13 @@ def whole_number(text: str, lowest: int = 0) -> int:
 
 def positive_number(text: str) -> int:
     return whole_number(text, lowest=1)
+
+
+def paths(text: str) -> list[str]:
+    """One path, or several as data.path takes them: [a,b]."""
+    if not text.startswith("["):
+        return [text]
+    from flowers.config import composing
+    from flowers.config.overrides import quote_typed
+
+    return composing.settings_of(composing.compose([quote_typed(f"data.path={text}")])).data.paths

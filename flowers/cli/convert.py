@@ -32,8 +32,10 @@ def run(options: Namespace) -> None:
     settings = composing.data_settings(options.settings)
     path = user_path(options.destination).resolve()
     target = Target(path, options.to, options.shards, options.compression, options.force)
-    target.require_free(user_path(options.data))
-    source = open_source(options.data, settings.data)
+    paths = arguments.paths(options.data)
+    for data in paths:
+        target.require_free(user_path(data))
+    source = open_source(paths, settings.data)
     source.announce()
     selection = convert(source, settings.split, target)
     for item in selection.skipped[:_SKIPPED_SHOWN]:

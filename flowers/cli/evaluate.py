@@ -26,13 +26,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     from flowers import api
     from flowers.config import composing
-    from flowers.data.sources.opening import open_source
-    from flowers.runs.evaluation import evaluate
+    from flowers.runs.evaluation import evaluate, open_for
 
     trained = api.load(options.run)
     labels = {"data.labels": options.labels} if options.labels else {}
     settings = composing.data_settings(options.settings, labels).data
-    source = open_source(options.data, settings, trained.pixels)
+    source = open_for(trained, arguments.paths(options.data), settings)
     source.announce()
     found = evaluate(trained, source, options.device)
     if options.json:

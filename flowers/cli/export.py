@@ -19,13 +19,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     from flowers import api
     from flowers.engines import gpus
-    from flowers.model.export import export, labels_path
+    from flowers.model.export import export, files_beside
 
     gpus.leave_alone()
     trained, output = api.load(options.run), user_path(options.output)
     console.say(f"Exporting to {options.to}.")
     difference = export(trained.classifier, options.to, output, options.force)
+    beside = " and ".join(map(str, files_beside(trained.classifier, output)))
     console.show(
-        f"Wrote {output} and {labels_path(output)}. In its own runtime, its log probabilities are "
+        f"Wrote {output} and {beside}. In its own runtime, its log probabilities are "
         f"within {difference:.4f} of the run's."
     )

@@ -27,26 +27,29 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     from flowers.config import composing
     from flowers.data import inspection
-    from flowers.data.sources import opening
+    from flowers.data.sources import joining, kinds
+    from flowers.data.sources.opening import open_source
     from flowers.data.sources.tfrecord import shards
     from flowers.data.sources.tfrecord.survey import survey
 
     settings = composing.data_settings(options.settings)
-    root, names = opening.locate(options.path)
-    kind = opening.kind_of(root, names, options.path, settings.data)
+    given = joining.expanded(arguments.paths(options.path))
+    root, names = kinds.locate(given[0], settings.data)
+    kind = kinds.kind_of(root, names, given[0], settings.data)
     keys = [key.strip() for key in options.keys.split(",") if key.strip()]
     found: JsonObject = {"kind": kind}
-    if kind == "tfrecord":
+    has_survey = kind == "tfrecord" and len(given) == 1
+    if has_survey:
         paths = [root / name for name in shards.select(root, names)]
         found |= survey(paths, keys, options.limit)
     elif keys:
-        raise FlowersError(f"--keys picks features of TFRecords, and this is {kind} data.")
+        raise FlowersError(f"--keys picks features of one set of TFRecords. This is {kind} data.")
     if not keys:
         try:
-            source = opening.read(kind, root, names, settings.data)
+            source = open_source(given, settings.data)
             found |= inspection.summarise(source, settings.split)
         except FlowersError as error:
-            if kind != "tfrecord":
+            if not has_survey:
                 raise
             found["problems"] = [*shards.missing(root, names), f"Not for training: {error}"]
     console.show(json.dumps(found, indent=2) if options.json else "\n".join(_lines(found)))

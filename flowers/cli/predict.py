@@ -15,6 +15,7 @@ from flowers.system.storage import user_path
 
 if TYPE_CHECKING:
     from flowers.model.classifier import Prediction
+    from flowers.runs.run import Run
 
 PURPOSE = "Classify images with a run's model."
 
@@ -23,7 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     arguments.add_run(parser)
     parser.add_argument("inputs", metavar="INPUT", nargs="+", help="a file, folder, glob or source")
     parser.add_argument(
-        "--top-k", type=arguments.positive_number, default=1, metavar="K", help="classes to list"
+        "--top-k", type=arguments.positive_number, metavar="K", help="classes to list"
     )
     parser.add_argument("--output", metavar="FILE.csv", help="instead of standard output")
     parser.add_argument("--force", action="store_true", help="replace the output if it exists")
@@ -36,7 +37,7 @@ def run(options: Namespace) -> None:
     from flowers.data import inputs
 
     trained = api.load(options.run)
-    top_k = min(options.top_k, len(trained.classes))
+    columns = _Columns(trained, options.top_k)
     failures = 0
     with _output(options) as file:
         samples = inputs.gather(options.inputs, _data_settings(options.settings), trained.pixels)
@@ -45,31 +46,40 @@ def run(options: Namespace) -> None:
             predictions = console.progress(
                 "Predicting", predictions, total=len(samples), unit=" images"
             )
-        _write_row(file, _header(top_k))
+        _write_row(file, columns.header())
         for prediction in predictions:
             if prediction.error:
                 failures += 1
                 console.warn(f"Skipped {prediction.sample}: {prediction.error}")
             else:
-                _write_row(file, _row(prediction, top_k))
+                _write_row(file, columns.row(prediction))
         if failures == len(samples):
             raise FlowersError("None of the images could be read.")
     if failures:
         console.warn(f"{failures:,} of {len(samples):,} images couldn't be read.")
 
 
-def _header(top_k: int) -> list[str]:
-    header = ["sample", "predicted", "confidence"]
-    for rank in range(2, top_k + 1):
-        header += [f"predicted_{rank}", f"confidence_{rank}"]
-    return header
+class _Columns:
+    """The decision, and then the likeliest classes or the probability of every label."""
 
+    def __init__(self, trained: "Run", top_k: int | None) -> None:
+        has_thresholds = trained.classifier.task.thresholds is not None
+        self._every = trained.classes if has_thresholds and top_k is None else []
+        first = 0 if has_thresholds else 1  # A single class is the likeliest, so it comes once.
+        self._ranks = range(first, min(top_k or 0, len(trained.classes)))
 
-def _row(prediction: "Prediction", top_k: int) -> list[str]:
-    row = [prediction.sample]
-    for name, probability in islice(prediction.probabilities.items(), top_k):
-        row += [name, f"{probability:.6f}"]
-    return row
+    def header(self) -> list[str]:
+        header = ["sample", "predicted", "confidence"]
+        for rank in self._ranks:
+            header += [f"predicted_{rank + 1}", f"confidence_{rank + 1}"]
+        return header + [f"probability_{name}" for name in self._every]
+
+    def row(self, prediction: "Prediction") -> list[str]:
+        row = [prediction.sample, prediction.predicted or "", f"{prediction.confidence:.6f}"]
+        ranked = prediction.probabilities.items()
+        for name, probability in islice(ranked, self._ranks.start, self._ranks.stop):
+            row += [name, f"{probability:.6f}"]
+        return row + [f"{prediction.probabilities[name]:.6f}" for name in self._every]
 
 
 def _write_row(file: TextIO, row: list[str]) -> None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from flowers.config.overrides import as_typed
 from flowers.config.search_path import SearchPath
+from flowers.system import urls
 
 _WHERE_AND_HOW_TO_LAUNCH = re.compile(r"\+*(hydra[./](?!searchpath=|mode=RUN)|sweep=)")
 
@@ -29,7 +30,8 @@ class Command:
 
     def __str__(self) -> str:
         flags = self.search_path.flags()
+        overrides = [urls.without_secrets(text) for text in self.overrides]
         if self.has_arrays:
-            arguments = ", ".join(["arrays", *map(repr, (*flags, *self.overrides))])
+            arguments = ", ".join(["arrays", *map(repr, (*flags, *overrides))])
             return f"flowers.train({arguments})"
-        return shlex.join(["flowers", "train", *flags, *map(as_typed, self.overrides)])
+        return shlex.join(["flowers", "train", *flags, *map(as_typed, overrides)])

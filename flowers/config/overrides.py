@@ -1,5 +1,6 @@
 """Settings as people type them, SETTING=VALUE, to and from Hydra's grammar."""
 
+import glob
 import os
 import re
 import shlex
@@ -15,7 +16,14 @@ SWEEP_FLAGS = ("-m", "--multirun", "hydra.mode=MULTIRUN")
 _TEXT_SETTINGS = (
     *("data.path", "data.labels", "data.image_key", "data.label_key", "data.name_key"),
     *("model.weights", "split.reuse", "split.group_by", "hydra.run.dir", "hydra.sweep.dir"),
+    *("data.label_pattern", "data.label_separator"),
 )
+_MAY_BE_LISTS = ("data.path", "data.label_key")
+_NEVER_SWEPT = ("hydra.", "split.group_by", "data.label_pattern", "data.label_separator")
+_QUOTED = r"'(?:[^'\\]|\\.)*'|\"(?:[^\"\\]|\\.)*\""
+_LIST_ITEM = re.compile(rf"\s*({_QUOTED}|[^,\[\]]+)\s*")
+_LIST = re.compile(rf"\[(?:{_QUOTED}|[^\[\]])+?\]")
+_COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^\[]*\])")
 
 
 def is_override(text: str) -> bool:
@@ -36,9 +44,19 @@ def quote_typed(argument: str, in_sweep: bool = False) -> str:
         return f"{key}={_literal(value)}"
     if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"":
         return argument
-    has_choices = in_sweep and not key.startswith(("hydra.", "split.group_by"))
-    choices = value.split(",") if has_choices else [value]
-    return f"{key}=" + ",".join(map(_quoted, choices))
+    has_choices = in_sweep and not key.startswith(_NEVER_SWEPT)
+    choices = _COMMA_OUTSIDE_BRACKETS.split(value) if has_choices else [value]
+    return f"{key}=" + ",".join(_quoted_choice(key, choice) for choice in choices)
+
+
+def _quoted_choice(key: str, text: str) -> str:
+    if key.lstrip("+") not in _MAY_BE_LISTS or not _LIST.fullmatch(text):
+        return _quoted(text)
+    if key.endswith("path") and "," not in text and glob.glob(text):  # noqa: PTH207
+        return _quoted(text)  # Such as [01], for the folders 0 and 1.
+    items = (item.strip() for item in _LIST_ITEM.findall(text[1:-1]))
+    quoted = (item if re.fullmatch(_QUOTED, item) else _literal(item) for item in items if item)
+    return f"[{','.join(quoted)}]"
 
 
 def overrides_of(settings: Mapping[str, object], prefix: str = "") -> Iterator[str]:
@@ -46,6 +64,8 @@ def overrides_of(settings: Mapping[str, object], prefix: str = "") -> Iterator[s
     for key, value in settings.items():
         if isinstance(value, Mapping):
             yield from overrides_of(value, f"{prefix}{key}.")
+        elif prefix + key in _MAY_BE_LISTS and isinstance(value, list | tuple):
+            yield f"{prefix}{key}=[{','.join(_literal(str(item)) for item in value)}]"
         elif prefix + key in _TEXT_SETTINGS and value is not None:
             yield f"{prefix}{key}={_literal(str(value))}"
         elif value is None:
@@ -67,8 +87,10 @@ def own_search_path(arguments: Sequence[str]) -> list[str]:
 def as_typed(override: str) -> str:
     """The override as a person would type it, without quotes that `quote_typed` puts back."""
     key, _, value = override.partition("=")
+    if key in _MAY_BE_LISTS and re.fullmatch(r"\[('[^'\"\\$,\[\]]+',?)+\]", value):
+        return override.replace("'", "")
     is_simple = key in _TEXT_SETTINGS and re.fullmatch(r"'[^'\\$]+'", value)
-    return f"{key}={value[1:-1]}" if is_simple else override
+    return f"{key}={value[1:-1]}" if is_simple and not _LIST.fullmatch(value[1:-1]) else override
 
 
 def merged(earlier: Sequence[str], later: Sequence[str]) -> list[str]:

@@ -9,6 +9,7 @@ from flowers.data.images import drawing
 from flowers.data.quick_selection import select_quickly
 from flowers.data.sources import archive
 from flowers.data.sources.opening import open_source
+from flowers.errors import FlowersError
 from flowers.settings import USUAL_SPLIT, DataSettings
 from flowers.system import cache_folder, console, csv_files
 from flowers.system.download import Download
@@ -27,6 +28,8 @@ PHOTOS = Download(
 
 def prepare(dataset: str, kind: str) -> Path:
     """The path of the data set in that form."""
+    if kind in ("parquet", "webdataset"):
+        raise FlowersError(f"data={kind} reads files of your own. Name them with data.path.")
     if dataset == "sample":
         console.say(
             "Using the sample: 250 flowers that the program draws itself. For your own photos, "

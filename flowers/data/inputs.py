@@ -14,10 +14,11 @@ from flowers.data.images.pixels import KeptRange, TrainedPixels
 from flowers.data.samples import Sample, Source
 from flowers.data.sources import files
 from flowers.data.sources.arrays import reader as arrays
-from flowers.data.sources.opening import open_source
+from flowers.data.sources.opening import Use, open_source
+from flowers.data.sources.tables import frames
 from flowers.errors import FlowersError, UnreadableImage
 from flowers.settings import DataSettings
-from flowers.system import console
+from flowers.system import console, urls
 from flowers.system.storage import user_path
 
 _LIKE_COLOURS, _UNRELATED = 0.45, 0.3
@@ -26,6 +27,8 @@ _LIKE_COLOURS, _UNRELATED = 0.45, 0.3
 
 def gather(given: object, settings: DataSettings, trained: TrainedPixels) -> list[Sample]:
     """The samples of all inputs. Among several, one that can't be opened is an unreadable one."""
+    if frames.is_frame(given):
+        return open_source(given, settings, Use(trained, needs_labels=False)).samples
     kept = trained.value_range
     items = _items(given, trained)
     if isinstance(items, np.ndarray) or (items and all(map(_is_array, items))):
@@ -94,7 +97,8 @@ def _likeness_of_planes(array: np.ndarray) -> float:
 def _from_arrays(
     images: list[object] | np.ndarray, settings: DataSettings, kept: KeptRange | None
 ) -> list[Sample]:
-    source = arrays.from_memory({"images": images}, settings, kept)
+    source = arrays.from_memory({"images": images}, settings)
+    source.settle_range(settings.value_range, kept)
     # A model is called again and again, so it speaks only of a range that surprises.
     for warning in source.warnings:
         console.warn(warning)
@@ -107,9 +111,9 @@ def _from_path(
     path = user_path(text)
     if path.is_file() and decode.has_image_suffix(text):
         return [_one_file(Sample(text, None, partial(decode.read_file, path)), settings, trained)]
-    source = open_source(text, settings, trained, needs_labels=False)
+    source = open_source(text, settings, Use(trained, needs_labels=False))
     source.announce()
-    is_glob = not path.exists()
+    is_glob = not (path.exists() or urls.is_url(text))
     names_need_folder = is_glob or (path.is_dir() and not is_alone)
     if source.kind != "directory" or not names_need_folder:
         return source.samples

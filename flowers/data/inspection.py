@@ -22,8 +22,9 @@ def summarise(source: Source, settings: SplitSettings) -> JsonObject:
     division = divide(labelled, settings)
     by_class: dict[str, Counter[str]] = {name: Counter() for name in source.classes}
     for entry, split in zip(labelled, division.splits, strict=True):
-        by_class[str(entry.sample.label)][split or "skipped"] += 1
-    totals = sum(by_class.values(), Counter())
+        for tag in entry.sample.tags:
+            by_class[tag][split or "skipped"] += 1
+    totals = Counter(division.splits)
     strays = without_labels(entry.sample for entry in entries) if source.classes else []
     problems = [*source.warnings, *division.warnings]
     for number, what in (
@@ -45,6 +46,7 @@ def summarise(source: Source, settings: SplitSettings) -> JsonObject:
         problems.append(f"Not for training: {error}")
     return {
         "kind": source.kind,
+        "multi_label": source.is_multi_label,
         "images": len(entries),
         "classes": {name: counts.total() for name, counts in by_class.items()},
         "splits": {split: totals[split] for split in SPLITS},

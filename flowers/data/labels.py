@@ -9,7 +9,7 @@ from pathlib import Path
 from flowers.data import label_maps
 from flowers.data.samples import Source
 from flowers.errors import FlowersError
-from flowers.system import console, csv_files
+from flowers.system import console, csv_files, remote, urls
 from flowers.system.storage import user_path
 
 UNLABELLED = -1
@@ -31,13 +31,17 @@ _PLACEHOLDERS = ("background", "__background__", "_background_", "unused")
 def find_file(explicit: str | None, folder: Path, stem: str = "") -> Path | None:
     """The labels file that the user named, or else one that lies with the data."""
     if explicit is not None:
-        path = user_path(explicit)
+        path = remote.local_file(explicit) if urls.is_url(explicit) else user_path(explicit)
         if not path.is_file():
             raise FlowersError(f"There is no labels file {explicit}. Check the path.")
         return path
+    return next(filter(Path.is_file, (folder / name for name in file_names(stem))), None)
+
+
+def file_names(stem: str) -> list[str]:
+    """What a labels file may be called, beside a data file with this stem or beside any."""
     own = [f"{stem}.labels.txt", f"{stem}_labels.txt"] if stem else []
-    candidates = (folder / name for name in (*own, *_FILE_NAMES))
-    return next(filter(Path.is_file, candidates), None)
+    return [*own, *_FILE_NAMES]
 
 
 def name_ids(ids: Collection[int], file: Path | None) -> dict[int, str]:

@@ -2,8 +2,8 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -20,6 +20,14 @@ _SPLIT_WORDS = {
     **dict.fromkeys(("test", "testing"), TEST),
 }
 
+TAG_SEPARATOR = "|"
+"""Between an image's labels, wherever flowers writes them in one cell."""
+NO_LABEL = "(none)"
+"""What messages and pages show for an image that has none of the labels."""
+
+Label = str | tuple[str, ...]
+"""One class; or, in multi-label data, all that an image has, sorted. That may be none."""
+
 Content = bytes | np.ndarray
 """An encoded image, or uint8 pixels as (height, width, channels)."""
 
@@ -27,13 +35,28 @@ Content = bytes | np.ndarray
 @dataclass(frozen=True, slots=True)
 class Sample:
     name: str
-    label: str | None
+    label: Label | None
     read: Callable[[], Content]
     """Call `content` instead, which turns a failure into `UnreadableImage`."""
     split: str | None = None
     """The split that the data itself gives it."""
     group: str | None = None
     view: View = WHOLE
+
+    @property
+    def tags(self) -> tuple[str, ...]:
+        """Every class that it has."""
+        return (self.label,) if isinstance(self.label, str) else self.label or ()
+
+    @property
+    def label_text(self) -> str:
+        return TAG_SEPARATOR.join(self.tags)
+
+    def with_classes_renamed(self, names: Mapping[str, str]) -> "Sample":
+        if not any(tag in names for tag in self.tags):
+            return self
+        tags = tuple(sorted({names.get(tag, tag) for tag in self.tags}))
+        return replace(self, label=tags[0] if isinstance(self.label, str) else tags)
 
     def content(self) -> Content:
         try:
@@ -78,6 +101,12 @@ class Source:
     is_channels_first: bool = False
     label_error: FlowersError | None = None
     """Why the labels can't be trusted. It stops everything but predicting, which needs none."""
+    label_advice: str = ""
+    """Where the labels may be, if none were found."""
+
+    @property
+    def is_multi_label(self) -> bool:
+        return have_tags(self.samples)
 
     @property
     def labelled(self) -> list[Sample]:
@@ -109,8 +138,24 @@ def are_ids(classes: Sequence[str]) -> bool:
     return bool(classes) and all(name.isdecimal() for name in classes)
 
 
+def have_tags(samples: Iterable[Sample]) -> bool:
+    return any(isinstance(sample.label, tuple) for sample in samples)
+
+
 def sorted_classes(samples: Sequence[Sample]) -> list[str]:
-    return sorted({sample.label for sample in samples if sample.label is not None})
+    names = sorted({tag for sample in samples for tag in sample.tags})
+    return sorted(names, key=int) if are_ids(names) else names
+
+
+def label_array(samples: Sequence[Sample], classes: Sequence[str]) -> np.ndarray:
+    """Int32 indices into `classes`, or -1. For multi-label data, uint8 0/1 as (images, classes)."""
+    ids = {name: index for index, name in enumerate(classes)}
+    if not have_tags(samples):
+        return np.array([ids.get(sample.label_text, -1) for sample in samples], np.int32)
+    flags = np.zeros((len(samples), len(classes)), np.uint8)
+    for row, sample in zip(flags, samples, strict=True):
+        row[[ids[tag] for tag in sample.tags if tag in ids]] = 1
+    return flags
 
 
 def words(name: str) -> list[str]:

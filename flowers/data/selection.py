@@ -7,7 +7,17 @@ from functools import cached_property
 
 import numpy as np
 
-from flowers.data.samples import SPLITS, TRAIN, Entry, Skipped, Source, without_labels
+from flowers.data import label_patterns
+from flowers.data.samples import (
+    SPLITS,
+    TAG_SEPARATOR,
+    TRAIN,
+    Entry,
+    Skipped,
+    Source,
+    label_array,
+    without_labels,
+)
 from flowers.data.split import Division, divide
 from flowers.errors import FlowersError
 from flowers.settings import SplitSettings
@@ -20,6 +30,8 @@ _WHERE_LABELS_ARE = {
     "tfrecord": "Name the label feature with data.label_key; `flowers inspect` lists them.",
     "npy": "Store labels with the images, as x_train and y_train in one folder or .npz.",
     "csv": "Name the label column with data.label_key.",
+    "parquet": "Name the label column with data.label_key.",
+    "webdataset": "Give each image a .cls file, or name a key of its .json with data.label_key.",
 }
 
 
@@ -35,9 +47,12 @@ class Selection:
 
     @cached_property
     def labels(self) -> np.ndarray:
-        """For each entry, the index of its class."""
-        ids = {name: index for index, name in enumerate(self.classes)}
-        return np.array([ids.get(str(entry.sample.label), -1) for entry in self.entries], np.int32)
+        """For each entry, the index of its class; or for multi-label data, a row of 0 and 1."""
+        return label_array([entry.sample for entry in self.entries], self.classes)
+
+    @property
+    def is_multi_label(self) -> bool:
+        return self.labels.ndim == 2
 
     def rows(self, *splits: str) -> np.ndarray:
         """Indices of entries, ordered by content, so that no result depends on file names."""
@@ -58,7 +73,7 @@ class Selection:
 
 def require_labels(source: Source) -> None:
     if not source.classes:
-        raise FlowersError(f"The images have no labels. {_WHERE_LABELS_ARE[source.kind]}")
+        raise FlowersError(f"The images have no labels. {_where_labels_are(source)}")
 
 
 def require_classes(source: Source, classes: Sequence[str]) -> None:
@@ -67,10 +82,20 @@ def require_classes(source: Source, classes: Sequence[str]) -> None:
         found = f"only one class, {classes[0]}" if classes else "no class with a usable image"
         raise FlowersError(
             f"The data has {found}, and a classifier needs at least two classes. "
-            + _WHERE_LABELS_ARE[source.kind]
+            + _where_labels_are(source)
         )
     if broken := [name for name in classes if name.splitlines() != [name]]:
         raise FlowersError(f"The class name {broken[0]!r} has a line break. Rename it.")
+    if source.is_multi_label and (joined := [name for name in classes if TAG_SEPARATOR in name]):
+        raise FlowersError(
+            f"The label {joined[0]!r} has a {TAG_SEPARATOR}, which flowers writes between an "
+            "image's labels. Rename it."
+        )
+
+
+def _where_labels_are(source: Source) -> str:
+    advice = source.label_advice or label_patterns.advice(source.samples)
+    return advice or _WHERE_LABELS_ARE[source.kind]
 
 
 def require_readable(unreadable: Sequence[Skipped], total: int) -> None:
@@ -120,7 +145,7 @@ def selection_of(
 ) -> Selection:
     """`skipped` are the images that were left out before the division."""
     placed = zip(entries, division.splits, strict=True)
-    used = {entry.sample.label for entry, split in placed if split}
+    used = {tag for entry, split in placed if split for tag in entry.sample.tags}
     classes = [name for name in source.classes if name in used]
     return Selection(
         entries, division.splits, classes, skipped + division.skipped, division.own_splits
@@ -141,7 +166,7 @@ def require_trainable(source: Source, selection: Selection) -> None:
 def training_warnings(source: Source, selection: Selection) -> list[str]:
     """What training would warn of. It raises what training would stop at."""
     require_classes(source, selection.classes)
-    trained = {selection.classes[label] for label in selection.labels[selection.rows(TRAIN)]}
+    trained = {tag for row in selection.rows(TRAIN) for tag in selection.entries[row].sample.tags}
     if len(trained) < 2:
         raise FlowersError(
             "Fewer than two classes have training images. Check the data's own split, and that "

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import Counter, defaultdict
-from dataclasses import replace
+from collections.abc import Sequence
 
 from flowers.data.samples import Source, sorted_classes
 from flowers.system import console
@@ -19,27 +19,29 @@ def key_of(name: str) -> str:
     return unicodedata.normalize("NFKC", tidy).casefold()  # That takes in full-width letters.
 
 
-def take_classes_from_labels(source: Source) -> None:
-    """For a source whose labels are text. Spellings of one class are joined under the commonest."""
+def take_classes_from_labels(source: Source, order: Sequence[str] = ()) -> None:
+    """For a source whose labels are text. Spellings of one class are joined under the commonest.
+
+    The classes are sorted, unless the data gives them an `order`.
+    """
     spellings: dict[str, Counter[str]] = defaultdict(Counter)
-    for name, number in Counter(sample.label for sample in source.labelled).items():
-        spellings[key_of(str(name))][str(name)] = number
+    for name, number in Counter(tag for sample in source.samples for tag in sample.tags).items():
+        spellings[key_of(name)][name] = number
     renamed = {}
     for images in spellings.values():
         if len(images) > 1:
             commonest = _tidied(max(images, key=lambda name: (images[name], name)))
             renamed.update(dict.fromkeys(images, commonest))
     if renamed:
-        source.samples = [
-            replace(sample, label=renamed[sample.label]) if sample.label in renamed else sample
-            for sample in source.samples
-        ]
+        source.samples = [sample.with_classes_renamed(renamed) for sample in source.samples]
         changes = [f"{old!a} as {new!a}" for old, new in sorted(renamed.items()) if old != new]
         source.notes.append(
             f"Took {console.first_few(changes)}, since they differ only in case, spaces or Unicode "
             "form. If they are different classes, rename one."
         )
+    places = {name: place for place, name in enumerate(order)}
     source.classes = sorted_classes(source.samples)
+    source.classes.sort(key=lambda name: places.get(name, len(order)))
 
 
 def _tidied(name: str) -> str:

@@ -11,8 +11,8 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from flowers.data.samples import SPLITS, TEST, TRAIN, VALIDATION, Entry, Skipped
-from flowers.data.units import Unit, count_labels, line_up
+from flowers.data.samples import NO_LABEL, SPLITS, TEST, TRAIN, VALIDATION, Entry, Skipped
+from flowers.data.units import Unit, line_up, strata_of
 from flowers.errors import FlowersError
 from flowers.settings import USUAL_SPLIT, SplitSettings
 from flowers.system import console, csv_files
@@ -109,10 +109,10 @@ def _require_match(entries: Sequence[Entry], pattern: str | None) -> None:
 def _leave_out_conflicts(entries: Sequence[Entry], division: Division) -> None:
     labels = defaultdict(set)
     for entry in entries:
-        labels[entry.identity].add(entry.sample.label)
+        labels[entry.identity].add(entry.sample.label_text or NO_LABEL)
     for index, entry in enumerate(entries):
         if len(found := labels[entry.identity]) > 1:
-            listed = " and ".join(sorted(map(str, found)))
+            listed = " and ".join(sorted(found))
             division.leave_out(index, entry, f"identical images have conflicting labels: {listed}")
     if division.skipped:
         images = console.count(len(division.skipped), "image")
@@ -153,7 +153,7 @@ def _keep_given(
     division: Division,
 ) -> None:
     """Put each unit in the latest split that it was given, leaving out its earlier members."""
-    before = len(division.skipped)
+    before, strata = len(division.skipped), strata_of([entry.sample for entry in entries])
     # A share of 0 asks for no such split, so its images go to training.
     given = {index: split if shares.get(split) else TRAIN for index, split in given.items()}
     for unit in units:
@@ -166,7 +166,7 @@ def _keep_given(
             what = "an identical image" if entries[index].identity in held else "its group"
             division.leave_out(index, entries[index], f"{what} is also in the {unit.split} split")
         unit.indices = [index for index in unit.indices if division.splits[index]]
-        unit.labels = count_labels(entries, unit.indices)
+        unit.labels = Counter(strata[index] for index in unit.indices)
     if dropped := len(division.skipped) - before:
         division.warnings.append(
             f"Left out {console.count(dropped, 'image')} whose copy or group is also in a later "

@@ -8,7 +8,7 @@ import numpy as np
 from flowers.data.convert import writers
 from flowers.data.images import decode
 from flowers.data.quick_selection import select_quickly
-from flowers.data.samples import SPLITS, Sample, Source, hash_samples, split_in
+from flowers.data.samples import SPLITS, Sample, Source, hash_samples, label_array, split_in
 from flowers.data.selection import require_readable
 from flowers.errors import FlowersError, UnreadableImage
 from flowers.settings import SplitSettings, require_at_least_one, require_choice
@@ -83,8 +83,10 @@ def build(samples: Sequence[Sample], classes: list[str], stream: Stream) -> Data
 
 def _images(samples: Sequence[Sample], classes: list[str], stream: Stream) -> BatchLoader:
     tf = load_tensorflow()
-    ids = {name: index for index, name in enumerate(classes)}
-    labels = tf.constant([ids.get(sample.label or "", -1) for sample in samples], tf.int32)
+    labels = label_array(samples, classes)
+    # Keras's losses take rows of 0 and 1 as floats.
+    label_type = tf.int32 if labels.ndim == 1 else tf.float32
+    all_labels = tf.constant(labels)
 
     def read(indices: np.ndarray) -> np.ndarray:
         batch = np.empty((len(indices), *stream.image_size, 3), np.uint8)
@@ -98,7 +100,7 @@ def _images(samples: Sequence[Sample], classes: list[str], stream: Stream) -> Ba
     def load(indices: Tensor) -> tuple[Tensor, Tensor]:
         images = tf.numpy_function(read, [indices], tf.uint8, stateful=False)
         images.set_shape((indices.shape[0], *stream.image_size, 3))
-        return tf.cast(images, tf.float32), tf.gather(labels, indices)
+        return tf.cast(images, tf.float32), tf.cast(tf.gather(all_labels, indices), label_type)
 
     return tf.autograph.experimental.do_not_convert(load)
 

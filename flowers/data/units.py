@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from flowers.data.graphs import components
-from flowers.data.samples import TRAIN, Entry
+from flowers.data.samples import NO_LABEL, TRAIN, Entry, Sample
 from flowers.settings import SplitSettings
 
 _ROBOFLOW_NAME = re.compile(r"([^/]+)\.rf\.[0-9A-Za-z]{16,}[^/]*$")
@@ -18,7 +18,7 @@ _ROBOFLOW_NAME = re.compile(r"([^/]+)\.rf\.[0-9A-Za-z]{16,}[^/]*$")
 class Unit:
     indices: list[int]
     labels: Counter[str]
-    """The number of its images in each class."""
+    """The number of its images in each stratum."""
     split: str = TRAIN
     is_free: bool = True
     """Whether it may still be held out."""
@@ -48,13 +48,17 @@ def line_up(
         content = min(entries[index].content_hash for index in unit)
         return hashlib.sha256(f"{settings.seed}:{content}".encode()).digest()
 
+    strata = strata_of([entry.sample for entry in entries])
     return [
-        Unit(unit, count_labels(entries, unit)) for unit in sorted(components(pairs), key=place)
+        Unit(unit, Counter(strata[index] for index in unit))
+        for unit in sorted(components(pairs), key=place)
     ]
 
 
-def count_labels(entries: Sequence[Entry], indices: Iterable[int]) -> Counter[str]:
-    return Counter(str(entries[index].sample.label) for index in indices)
+def strata_of(samples: Sequence[Sample]) -> list[str]:
+    """For each image, the class that it is dealt out by: of several, the rarest."""
+    sizes = Counter(tag for sample in samples for tag in sample.tags)
+    return [min(sample.tags, key=sizes.__getitem__, default=NO_LABEL) for sample in samples]
 
 
 def _ties(entry: Entry, settings: SplitSettings) -> Iterator[tuple[str, str]]:

@@ -21,7 +21,7 @@ from flowers.system import forks
 from flowers.system.keras_types import Model
 from flowers.system.parallel import one_blas_thread
 from flowers.training.head import Head
-from flowers.training.tasks import Task
+from flowers.training.tasks import Task, in_words
 
 _FEWEST_FOR_GPU = 1000
 """The CPU is done with fewer images before a GPU has started."""
@@ -31,11 +31,16 @@ _FEWEST_FOR_GPU = 1000
 class Prediction:
     sample: str
     predicted: str | None
-    """None if the image couldn't be read; `error` then says why."""
+    """The class; or all of the image's labels, joined by `|`, which is "" for none.
+
+    None if the image couldn't be read; `error` then says why.
+    """
     confidence: float
     probabilities: dict[str, float]
     """By class, most likely first."""
     error: str | None = None
+    labels: list[str] = field(default_factory=list)
+    """The same classes as `predicted`, as a list."""
 
 
 @dataclass(kw_only=True)
@@ -112,9 +117,11 @@ class Classifier:
         with one_blas_thread:
             batch = self.probabilities(features[None])
         likeliest_first = np.argsort(-batch[0], kind="stable")
+        decided = self.task.decide(batch)[0]
         return Prediction(
             name,
-            predicted=self.task.in_words(self.task.decide(batch)[0], self.classes),
+            predicted=in_words(self.task, decided, self.classes),
+            labels=sorted(self.task.names(decided, self.classes)),
             confidence=float(self.task.confidence(batch)[0]),
             probabilities={self.classes[i]: float(batch[0, i]) for i in likeliest_first},
         )

@@ -2,7 +2,7 @@
 
 import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -26,21 +26,32 @@ _NEGLIGIBLE = 1e-9
 _PROBE_SIZES = ((299, 299), (500, 375), (160, 240), (900, 1200), (320, 240))
 
 
-def labels_path(output: Path) -> Path:
+def files_beside(classifier: Classifier, output: Path) -> dict[Path, str]:
+    """The class names, and any thresholds: one a line, in the order of the model's outputs."""
     has_own_suffix = output.suffix in {form.suffix for form in FORMATS.values()}
-    return output.parent / f"{output.stem if has_own_suffix else output.name}.{LABELS}"
+    stem = output.stem if has_own_suffix else output.name
+    lists: dict[str, Iterable[object]] = {LABELS: classifier.classes}
+    if classifier.task.thresholds is not None:
+        lists["thresholds.txt"] = classifier.task.thresholds.tolist()
+    return {
+        output.parent / f"{stem}.{name}": "".join(f"{item}\n" for item in items)
+        for name, items in lists.items()
+    }
 
 
 def export(classifier: Classifier, kind: str, output: Path, force: bool = False) -> float:
     """Returns the largest difference in log probability from the run's own model."""
-    chosen, labels = FORMATS[kind], labels_path(output)
-    names = "".join(f"{name}\n" for name in classifier.classes)
-    has_labels = labels.is_file() and labels.read_bytes() == names.encode()
+    chosen = FORMATS[kind]
+    missing = {
+        path: text
+        for path, text in files_beside(classifier, output).items()
+        if not (path.is_file() and path.read_bytes() == text.encode())
+    }
     classifier.require_unchanged()
     _require_fitting_name(kind, output)
     _require_free(output, force)
-    if not has_labels:
-        _require_free(labels, force)
+    for path in missing:
+        _require_free(path, force)
     chosen.require_available()
     with on_device("cpu"), _staging(output) as staged:
         own = keras_file.as_function(classifier.keras_model)
@@ -52,9 +63,9 @@ def export(classifier: Classifier, kind: str, output: Path, force: bool = False)
                 f"The {kind} model disagrees with the run's by {difference:.3f} in log "
                 "probability, so it wasn't kept. Try the package versions in constraints.txt."
             )
-    if not has_labels:
-        with _staging(labels) as staged:
-            storage.write_text(staged, names)
+    for path, text in missing.items():
+        with _staging(path) as staged:
+            storage.write_text(staged, text)
     return difference
 
 

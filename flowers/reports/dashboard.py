@@ -6,15 +6,15 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from flowers.data.samples import TRAIN, VALIDATION
+from flowers.data.samples import NO_LABEL, TRAIN, VALIDATION
 from flowers.data.sources.tfrecord import framing
 from flowers.reports import pictures, projector
 from flowers.runs.outcome import Outcome
 from flowers.settings import Settings
-from flowers.system import console, run_files
+from flowers.system import console, run_files, urls
 from flowers.system.storage import JsonObject
 from flowers.training.experiment import Scored
-from flowers.training.tasks import Score, Task
+from flowers.training.tasks import Score, Task, in_words
 from flowers.training.trainer import Epoch
 
 History = dict[str, list[Score]]
@@ -60,9 +60,10 @@ class Dashboard:
             figure = metrics[split][self._figure]
             self._add(f"result/{split}_{self._figure}", step, simple_value=figure)
         name = outcome.shown
-        if name and outcome.confusion is not None:
-            picture = pictures.confusion_picture(outcome.confusion, classes)
-            self._add_image(f"{name}/confusion_matrix", step, picture)
+        if name:
+            if outcome.confusion is not None:
+                picture = pictures.confusion_picture(outcome.confusion, classes)
+                self._add_image(f"{name}/confusion_matrix", step, picture)
             self._add_pr_curves(name, step, outcome.scored[name], classes)
             if not outcome.is_trial:
                 self._add_image(f"{name}/mistakes", step, _mistakes_picture(outcome))
@@ -109,11 +110,13 @@ def _columns(settings: Settings) -> dict[str, float | str]:
     columns: dict[str, float | str] = {}
     for name, value in settings.flat().items():
         is_number = isinstance(value, int | float) and not isinstance(value, bool)
-        can_be_none = name == "split.folds"
+        can_be_none = name in ("split.folds", "data.limit")
         if is_number and not can_be_none:
             columns[name] = value  # type: ignore[assignment]
         else:
-            columns[name] = "" if value is None else console.one_line(str(value))
+            columns[name] = (
+                "" if value is None else console.one_line(urls.without_secrets(str(value)))
+            )
     return columns
 
 
@@ -143,8 +146,8 @@ def _mistakes_picture(outcome: Outcome) -> Image.Image:
     tiles = [
         pictures.captioned(
             pictures.thumbnail(selection.entries[row].sample),
-            f"is {mistakes.task.in_words(label, selection.classes)}",
-            f"{confidence:.0%} {mistakes.task.in_words(predicted, selection.classes)}",
+            f"is {in_words(mistakes.task, label, selection.classes) or NO_LABEL}",
+            f"{confidence:.0%} {in_words(mistakes.task, predicted, selection.classes) or NO_LABEL}",
         )
         for row, label, predicted, confidence in zip(
             mistakes.rows, mistakes.labels, mistakes.predicted, mistakes.confidence, strict=True

@@ -8,12 +8,13 @@ import numpy as np
 from PIL import Image
 
 from flowers.audit.duplicates import CONFLICT, IDENTICAL, NEAR, Duplicate
+from flowers.data.samples import NO_LABEL
 from flowers.reports import pictures, summary
 from flowers.reports.dashboard import History
 from flowers.runs.outcome import Outcome
 from flowers.system import console
 from flowers.system.storage import JsonObject
-from flowers.training.tasks import Score
+from flowers.training.tasks import Score, in_words
 
 _PICTURES_SHOWN, _PAIRS_SHOWN, _SKIPPED_SHOWN, _CONFUSIONS_SHOWN = 18, 8, 200, 15
 _CHART_WIDTH, _CHART_HEIGHT = 380, 150
@@ -35,6 +36,8 @@ def render(outcome: Outcome, metrics: JsonObject, history: History) -> str:
     page = environment.from_string(template).render(
         metrics=metrics,
         task=task,
+        no_label=NO_LABEL,
+        in_words=lambda label: in_words(task, label, selection.classes) or NO_LABEL,
         figure_name=summary.heading(task),
         headline=outcome.headline,
         shown=outcome.shown,

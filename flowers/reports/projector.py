@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from flowers.audit.sketch import sketch
-from flowers.data.samples import SPLITS
+from flowers.data.samples import NO_LABEL, SPLITS
 from flowers.engines.rows import THUMBNAIL_SIDE
 from flowers.reports import pictures
 from flowers.system import console, csv_files
@@ -31,7 +31,7 @@ def write(folder: Path, data: Prepared) -> None:
     lines = ["label\tsplit\tsample"]
     for row in rows:
         sample = selection.entries[row].sample
-        cells = (sample.label, selection.splits[row], sample.name)
+        cells = (sample.label_text or NO_LABEL, selection.splits[row], sample.name)
         lines.append("\t".join(console.one_line(str(csv_files.escape(cell))) for cell in cells))
     (folder / "features.tsv").write_text("\n".join(lines) + "\n", encoding="utf-8")
     config = _CONFIG.format(points=len(rows), dimensions=points.shape[1], side=THUMBNAIL_SIDE)

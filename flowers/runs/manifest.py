@@ -9,9 +9,10 @@ from flowers.model import keras_archive
 from flowers.model.classifier import Classifier
 from flowers.system.run_files import HEAD, METRICS, MODEL
 from flowers.system.storage import JsonObject
-from flowers.training.tasks import SINGLE_LABEL, TASKS
+from flowers.training.tasks import stored_task
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Format 2 has what the first release would misread: several labels for an image."""
 
 # The names of the scores that aren't those of one split.
 CROSS_VALIDATION = "cross_validation"
@@ -38,7 +39,7 @@ def read(folder: Path) -> JsonObject:
 def classifier_of(folder: Path, metrics: JsonObject) -> Classifier:
     recorded = [name for name in keras_archive.CHECKSUM_NAMES if name in metrics]
     return Classifier(
-        task=TASKS[metrics.get("task", SINGLE_LABEL.name)],
+        task=stored_task(metrics),
         classes=metrics["classes"],
         identity=Identity(**metrics["backbone"], version=metrics.get("backbone_version", 1)),
         precision=metrics["precision"],

@@ -2,6 +2,8 @@
 
 from dataclasses import asdict
 
+import numpy as np
+
 from flowers.audit.duplicates import CONFLICT, IDENTICAL, NEAR
 from flowers.data.samples import TRAIN
 from flowers.runs.manifest import CROSS_VALIDATION, FORMAT_VERSION
@@ -13,8 +15,9 @@ def metrics_of(outcome: Outcome) -> JsonObject:
     data, fitted, scores = outcome.data, outcome.fitted, _scores(outcome)
     backbone = asdict(fitted.backbone.identity)
     backbone_version = backbone.pop("version")  # Format 1 has no more keys in `backbone`.
+    thresholds = fitted.calibration.task.thresholds
     metrics = {
-        "format_version": FORMAT_VERSION,
+        "format_version": 1 if thresholds is None else FORMAT_VERSION,
         "task": data.task.name,
         "classes": data.selection.classes,
         "counts": data.selection.counts(),
@@ -27,7 +30,7 @@ def metrics_of(outcome: Outcome) -> JsonObject:
             "penalty": fitted.start.penalty,
         },
         "epoch": fitted.epoch,
-        "temperature": fitted.temperature,
+        "temperature": np.asarray(fitted.calibration.temperature).tolist(),
         "audit": _audit(outcome),
         "features": {"computed": data.features.computed, "cached": data.features.cached},
         "device": data.engine.device,
@@ -39,6 +42,8 @@ def metrics_of(outcome: Outcome) -> JsonObject:
         "backbone_version": backbone_version,
         "command": str(outcome.job.command),
     }
+    if thresholds is not None:
+        metrics["thresholds"] = dict(zip(data.selection.classes, thresholds.tolist(), strict=True))
     if fitted.finetuning:
         metrics["finetune"] = fitted.finetuning
     return metrics
@@ -48,7 +53,7 @@ def _scores(outcome: Outcome) -> dict[str, JsonObject]:
     data, scores = outcome.data, {}
     for name, scored in outcome.scored.items():
         families = data.duplicates.family_of[scored.rows]
-        scores[name] = data.task.measure(
+        scores[name] = scored.task.measure(
             scored.probabilities, scored.labels, data.selection.classes, families
         )
     if outcome.folds and CROSS_VALIDATION in scores:

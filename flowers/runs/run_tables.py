@@ -7,6 +7,7 @@ from flowers.data.selection import Selection
 from flowers.runs.manifest import CROSS_VALIDATION
 from flowers.runs.outcome import Outcome
 from flowers.training.prepared import Prepared
+from flowers.training.tasks import in_words
 
 Table = Iterator[Sequence[object]]
 """The header, then the rows."""
@@ -16,7 +17,7 @@ def split(selection: Selection) -> Table:
     yield "sample", "label", "split", "content_hash"
     for entry, name in zip(selection.entries, selection.splits, strict=True):
         if name:
-            yield entry.sample.name, entry.sample.label, name, entry.content_hash
+            yield entry.sample.name, entry.sample.label_text, name, entry.content_hash
 
 
 def skipped(selection: Selection) -> Table:
@@ -36,16 +37,15 @@ def predictions(outcome: Outcome) -> Table:
             scored.rows, scored.predicted, scored.confidence, strict=True
         ):
             sample = selection.entries[row].sample
-            predicted = scored.task.in_words(label, selection.classes)
-            yield sample.name, sample.label, name, predicted, f"{confidence:.6f}"
+            predicted = in_words(scored.task, label, selection.classes)
+            yield sample.name, sample.label_text, name, predicted, f"{confidence:.6f}"
 
 
 def suspects(selection: Selection, found: list[Suspect]) -> Table:
     yield "sample", "label", "suggested", "score", "split"
     for suspect in found:
         sample, name = selection.entries[suspect.row].sample, selection.splits[suspect.row]
-        suggested = selection.classes[suspect.suggested]
-        yield sample.name, sample.label, suggested, f"{suspect.score:.4f}", name
+        yield sample.name, sample.label_text, suspect.suggested, f"{suspect.score:.4f}", name
 
 
 def duplicates(data: Prepared) -> Table:

@@ -14,7 +14,10 @@ from flowers.system import chunks, storage
 from flowers.system.storage import short_hash, user_path
 
 _MANIFEST = ".manifest"
-_KINDS = ("weights", "engines", "models", "features", "datasets", "archives", "compiled", "devices")
+_KINDS = (
+    *("weights", "engines", "models", "features", "compiled", "devices"),
+    *("datasets", "archives", "remote"),
+)
 _UNLISTED = ".unlisted"
 """Inside an entry, the folder that a build or another library is filling."""
 _HASH = "[0-9a-f]" * 16

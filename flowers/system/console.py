@@ -1,5 +1,6 @@
 """Terminal output. Results go to standard output; progress and remarks to standard error."""
 
+import difflib
 import os
 import re
 import sys
@@ -94,3 +95,10 @@ def count(number: int, noun: str, plural: str = "") -> str:
     if number == 1:
         return f"1 {noun}"
     return f"{number:,} {plural or noun + 's'}"
+
+
+def nearest(typed: str, known: Iterable[str]) -> str:
+    """A sentence to add to an error, if one of the known names is close to what was typed."""
+    by_lower_case = {name.lower(): name for name in known}
+    close = difflib.get_close_matches(typed.lower(), by_lower_case, n=1)
+    return f" Did you mean {by_lower_case[close[0]]}?" if close else ""

@@ -15,9 +15,8 @@ from flowers.training.fold_plan import FoldPlan, for_calibration
 from flowers.training.head import Head
 from flowers.training.prepared import Prepared
 from flowers.training.ridge import Start
-from flowers.training.tasks import Task
-from flowers.training.temperature import fit_temperature
-from flowers.training.trainer import FEWEST_TO_CHOOSE, Epoch, Trainer
+from flowers.training.tasks import FEWEST_TO_CHOOSE, Calibration, Task
+from flowers.training.trainer import Epoch, Trainer
 
 
 @dataclass(frozen=True)
@@ -26,9 +25,10 @@ class Fitted:
 
     backbone: Backbone
     head: Head
-    """The temperature is already folded into it."""
+    """The calibration is already folded into it."""
+    uncalibrated_head: Head
     epoch: int
-    temperature: float
+    calibration: Calibration
     matrix: np.ndarray
     """This backbone's features of every image, as (images, width)."""
     start: Start
@@ -78,11 +78,12 @@ class Experiment:
         self._trainer = Trainer(classes, settings.train.of_head, settings.seed, data.engine.device)
 
     def fit(
-        self, on_epoch: Callable[[Epoch], object], fallback_temperature: float | None = None
+        self, on_epoch: Callable[[Epoch], object], fallback: Calibration | None = None
     ) -> Fitted:
         """Train and calibrate a head. No test image or label takes part.
 
-        With too few validation images to calibrate on, and no fallback, folds give the temperature.
+        With too few validation images to calibrate on, folds take their place. With a
+        `fallback` there are no folds, and it stands in where validation is very small.
         """
         data, validation = self._data, self._data.clean_rows(VALIDATION)
         train = data.augmented(data.selection.rows(TRAIN))
@@ -94,36 +95,33 @@ class Experiment:
                 bar.update()
 
             best = self._trainer.fit(train, data.labelled(validation), show, start)
-        if len(validation) >= FEWEST_TO_CHOOSE:
-            temperature = self._temperature(validation, best.head.logits(train.matrix, validation))
+        is_enough = data.task.can_calibrate_on(data.selection.labels[validation])
+        if is_enough or (fallback and len(validation) >= FEWEST_TO_CHOOSE):
+            calibration = self._calibration(validation, best.head.logits(train.matrix, validation))
         else:
-            temperature = fallback_temperature or self._temperature(
-                *self._out_of_fold(for_calibration(data))
-            )
-        head = best.head.scaled(1 / temperature)
-        return Fitted(data.engine.backbone, head, best.number, temperature, train.matrix, start)
+            calibration = fallback or self._calibration(*self._out_of_fold(for_calibration(data)))
+        head, backbone = best.head.calibrated(calibration), data.engine.backbone
+        return Fitted(backbone, head, best.head, best.number, calibration, train.matrix, start)
 
     def score(self, fitted: Fitted, split: str) -> Scored:
         rows = self._data.selection.rows(split)
-        return self._scored(rows, fitted.head.logits(fitted.matrix, rows))
+        return self._scored(fitted, rows, fitted.head.logits(fitted.matrix, rows))
 
     def cross_validate(self, fitted: Fitted, plan: FoldPlan) -> Scored:
         rows, logits = self._out_of_fold(plan)
-        return self._scored(rows, logits / fitted.temperature)
+        return self._scored(fitted, rows, fitted.calibration.apply(logits))
 
-    def _scored(self, rows: np.ndarray, logits: np.ndarray) -> Scored:
-        task = self._data.task
+    def _scored(self, fitted: Fitted, rows: np.ndarray, logits: np.ndarray) -> Scored:
+        task = fitted.calibration.task
         return Scored(task, rows, self._data.selection.labels[rows], task.probabilities(logits))
 
-    def _temperature(self, rows: np.ndarray, logits: np.ndarray) -> float:
-        selection, strata = (
-            self._data.selection,
-            self._data.task.strata(self._data.selection.labels),
-        )
-        learnable = np.isin(strata[rows], strata[selection.rows(TRAIN)])
-        return fit_temperature(
-            self._data.task, logits[learnable], selection.labels[rows][learnable]
-        )
+    def _calibration(self, rows: np.ndarray, logits: np.ndarray) -> Calibration:
+        """Images of a class that training never saw are left out."""
+        task, selection = self._data.task, self._data.selection
+        classes, labels = len(selection.classes), selection.labels[rows]
+        is_unseen = task.class_sizes(selection.labels[selection.rows(TRAIN)], classes) == 0
+        learnable = ~task.targets(labels, classes)[:, is_unseen].any(axis=1)
+        return task.calibrate(logits[learnable], labels[learnable])
 
     def _out_of_fold(self, plan: FoldPlan) -> tuple[np.ndarray, np.ndarray]:
         """Rows, and each one's logits from a head that saw neither it nor a copy of it."""

@@ -6,7 +6,7 @@ from flowers.data.samples import SPLITS, TEST, TRAIN, VALIDATION
 from flowers.settings import Settings
 from flowers.training.job import Role
 from flowers.training.prepared import Prepared
-from flowers.training.trainer import FEWEST_TO_CHOOSE
+from flowers.training.tasks import FEWEST_TO_CHOOSE
 
 FEWEST_FOR_A_HEADLINE = 100
 """With fewer held-out images than this, an accuracy is uncertain by more than about 6 points."""
@@ -62,7 +62,7 @@ def _for_winner(data: Prepared) -> FoldPlan | None:
 
 def for_calibration(data: Prepared) -> FoldPlan:
     splits = _mixable(data, (TRAIN, VALIDATION))
-    return FoldPlan(splits, _CALIBRATION_FOLDS, _ENOUGH_DISTINCT_IMAGES)
+    return FoldPlan(splits, _CALIBRATION_FOLDS, data.task.images_to_calibrate)
 
 
 def _in_place_of(held_out: str, data: Prepared, splits: tuple[str, ...]) -> FoldPlan:

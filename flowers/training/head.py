@@ -3,11 +3,12 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from flowers.training.tasks import Score, Task
+from flowers.training.tasks import Calibration, Score, Task
 
 _ROWS_AT_ONCE = 1024
 _VARIANCE_FLOOR = 0.05
@@ -31,7 +32,14 @@ class LabelledFeatures:
         return rows if self.families is None else self.families[rows]
 
     def strata_of(self, rows: np.ndarray) -> np.ndarray:
-        return self.task.strata(self.labels[rows])
+        """For some of `self.rows`."""
+        return self._strata[rows]
+
+    @cached_property
+    def _strata(self) -> np.ndarray:
+        strata = np.full(len(self.labels), -1)
+        strata[self.rows] = self.task.strata(self.labels[self.rows])
+        return strata
 
     def class_sizes(self, classes: int) -> np.ndarray:
         """The number of these rows in each class."""
@@ -59,8 +67,8 @@ class Head:
         blocks = [block @ self.kernel + self.bias for block in _in_blocks(matrix, rows)]
         return np.concatenate(blocks) if blocks else np.empty((0, len(self.bias)), np.float32)
 
-    def scaled(self, factor: float) -> "Head":
-        return Head(self.kernel * factor, self.bias * factor)
+    def calibrated(self, calibration: Calibration) -> "Head":
+        return Head(self.kernel / calibration.temperature, calibration.apply(self.bias))
 
     def score(self, labelled: LabelledFeatures) -> Score:
         probabilities = labelled.task.probabilities(self.logits(labelled.matrix, labelled.rows))

@@ -5,7 +5,6 @@ import numpy as np
 from flowers.system.framework import load_keras
 from flowers.system.keras_types import Tensor
 from flowers.training.head import Head, LabelledFeatures, Scaling
-from flowers.training.ridge import RARE_CLASS_CORRECTION
 from flowers.training.tasks import Task
 
 keras = load_keras()
@@ -38,7 +37,7 @@ class HeadLayer(keras.layers.Layer):  # type: ignore[name-defined]
         logits = ops.einsum("bw,cw->bc", features, kernel) + bias
         # The class frequencies explain part of the labels during training, and that part is left
         # out of the head, which helps rare classes (Menon et al., 2021).
-        return logits + RARE_CLASS_CORRECTION * self.task.keras_prior_logits(self.class_shares)
+        return logits + self.task.keras_prior_logits(self.class_shares)
 
     def restart(
         self, train: LabelledFeatures, start: Head, scaling: Scaling, dropout: float, seed: int

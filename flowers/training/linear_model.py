@@ -36,7 +36,7 @@ class LinearModel(keras.Model):  # type: ignore[name-defined]
         # XLA would take longer to compile so small a model than to run it.
         self.compile(
             _AdamW(name="adamw"),
-            metrics=[task.keras_metric()],
+            metrics=[task.keras_metric(classes)],
             jit_compile=framework.backend() == "jax",
             steps_per_execution=_STEPS_A_CALL if framework.backend() == "tensorflow" else 1,
         )

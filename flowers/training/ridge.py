@@ -13,21 +13,14 @@ from flowers.audit.sketch import evenly_spaced
 from flowers.backbones.architecture import ALL_BLOCKS, FINAL_POOL
 from flowers.training.head import Head, LabelledFeatures, Scaling
 from flowers.training.tasks import Task
-from flowers.training.temperature import fit_temperature
 
-RARE_CLASS_CORRECTION = 0.5
-"""An image counts as its class's size to minus this power. At 1, rare classes win too often."""
-
+_SAMPLING_POWER = 0.5
+"""A sample takes from each class in proportion to its size to this power."""
 _PENALTIES = 0.025 * 2.0 ** np.arange(11)
-_BOOSTS = np.linspace(0, 1, 9)
-_PRICE_OF_RARE_CLASSES = 0.006
-"""The share of right answers that may be given up to favour rare classes."""
 _MOST_TO_CHOOSE_ON, _MOST_CLASSES_TO_CHOOSE_ON = 600, 60
 _SHARD_SIZES, _IMAGES_A_CLASS = (1000, 3000), 40
 _MOST_WITH_COPIES = 1000
 """Copies and views fill the images up to this number. Keras trains on all of them."""
-_USUAL_SHARPNESS = 8
-"""Ridge gives scores from about 0 to 1. This times as much are about right as logits."""
 _TOTAL_VARIANCE = 10_000
 """Of the scaled features, whatever their number, so that one learning rate suits every model."""
 
@@ -65,8 +58,10 @@ def fit_start(train: LabelledFeatures, classes: int, final_width: int | None = N
     present, labels = task.among_present(train.labels[sample])
     choice = _choose(task, features, labels, len(present), final_width)
     scaling = _shared_out(scaling, features, final_width, choice.final_share)
-    temperature = fit_temperature(task, _USUAL_SHARPNESS * choice.left_out, labels)
-    sharpness = _USUAL_SHARPNESS / temperature
+    calibration = task.calibrate(task.rough_logits(choice.left_out), labels)
+
+    def as_logits(scores: np.ndarray) -> np.ndarray:
+        return calibration.apply(task.rough_logits(scores))
 
     copies = train.rows[~np.isin(train.rows, originals)]
     room_for_copies = max(0, _MOST_WITH_COPIES - len(originals))
@@ -76,28 +71,12 @@ def fit_start(train: LabelledFeatures, classes: int, final_width: int | None = N
         # Averaging tames the noise, so each shard needs only its share of the penalty.
         part = _solve(train, shard, classes, scaling, choice.penalty / len(shards))
         head = Head(head.kernel + part.kernel, head.bias + part.bias)
-    boost = _boost(task, sharpness * choice.left_out, labels, present, train.class_sizes(classes))
-    head = head.scaled(sharpness / len(shards))
-    return Start(head, scaling, choice.features, choice.penalty, boost)
-
-
-def _boost(
-    task: Task, logits: np.ndarray, labels: np.ndarray, present: np.ndarray, sizes: np.ndarray
-) -> np.ndarray:
-    """Favour rare classes further, for as long as that costs next to no right answers.
-
-    It is nearly free for a class that stands apart, and dear for one that shades into a common
-    one. `logits` are leave-one-out. They and `labels` count only the classes in `present`.
-    """
-    rarity = np.log(sizes.max() / np.maximum(sizes, 1))
-    # The sample has more than its share of rare classes, which these weights undo.
-    strata = task.strata(labels)
-    weights = (sizes[present] / np.bincount(strata))[strata] / sizes[present].sum()
-    shares_right = np.array(
-        [weights @ task.is_right(logits + step * rarity[present], labels) for step in _BOOSTS]
-    )
-    affordable = np.flatnonzero(shares_right >= shares_right.max() - _PRICE_OF_RARE_CLASSES)
-    return (_BOOSTS[affordable[-1]] * rarity).astype(np.float32)
+    slope = as_logits(np.ones(classes, np.float32)) - as_logits(np.zeros(classes, np.float32))
+    head = Head(slope * head.kernel / len(shards), as_logits(head.bias / len(shards)))
+    sizes = np.maximum(train.class_sizes(classes), 1)
+    boost = task.boost(as_logits(choice.left_out), labels, sizes[present])
+    rarity = np.log(sizes.max() / sizes).astype(np.float32)
+    return Start(head, scaling, choice.features, choice.penalty, boost * rarity)
 
 
 def _shards(rows: np.ndarray, train: LabelledFeatures, classes: int) -> list[np.ndarray]:
@@ -132,7 +111,7 @@ def _some_of_each_class(rows: np.ndarray, train: LabelledFeatures, most: int) ->
     strata = train.strata_of(rows)
     order = np.argsort(strata, kind="stable")
     place_in_class = np.arange(len(rows)) - np.searchsorted(strata[order], strata[order])
-    priority = place_in_class / np.bincount(strata)[strata[order]] ** (1 - RARE_CLASS_CORRECTION)
+    priority = place_in_class / np.bincount(strata)[strata[order]] ** _SAMPLING_POWER
     return rows[np.sort(order[np.argsort(priority, kind="stable")[:most]])]
 
 
@@ -148,7 +127,7 @@ def _choose(
     for gram in (early_gram, final_gram):
         gram *= len(gram) / (gram.trace() + 1e-12)  # A mean of 1 on the diagonal.
     targets, strata = task.targets(labels, classes).astype(np.float64), task.strata(labels)
-    weights = np.bincount(strata)[strata] ** -RARE_CLASS_CORRECTION
+    weights = np.bincount(strata)[strata] ** -task.rare_class_correction
     weights /= weights.mean()
     choices = []
     for name, final_share in final_shares.items():
@@ -207,7 +186,7 @@ def _solve(
     # A family counts as one image, and a class as much as if none of its images were left out.
     _, family, copies = np.unique(train.families_of(rows), return_inverse=True, return_counts=True)
     weights = 1 / copies[family]
-    wanted = train.class_sizes(classes) ** (1 - RARE_CLASS_CORRECTION)
+    wanted = np.bincount(train.strata_of(train.rows)) ** (1 - train.task.rare_class_correction)
     weights *= wanted[strata] / np.bincount(strata, weights)[strata]
     weights *= len(copies) / weights.sum()
     mean_weights = (weights / weights.sum()).astype(np.float32)

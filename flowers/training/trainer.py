@@ -13,10 +13,7 @@ from flowers.system.framework import load_keras, on_device
 from flowers.system.parallel import one_blas_thread
 from flowers.training.head import Head, LabelledFeatures
 from flowers.training.ridge import Start, fit_start
-from flowers.training.tasks import Score
-
-FEWEST_TO_CHOOSE = 50
-"""With fewer validation images than this, their verdict on an epoch is mostly luck."""
+from flowers.training.tasks import FEWEST_TO_CHOOSE, Score
 
 
 @dataclass(frozen=True)

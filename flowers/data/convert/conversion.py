@@ -135,7 +135,7 @@ def _write(selection: Selection, target: Target, folder: Path) -> None:
         write = writers.npz if name.endswith(".npz") else writers.bundle
         write(selection, folder / name)
         return
-    versions.mark(folder)
+    versions.mark(folder, selection.is_multi_label)
     if target.form == "directory":
         writers.directory(selection, folder)
         return

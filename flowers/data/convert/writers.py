@@ -14,13 +14,15 @@ import numpy as np
 
 from flowers.data import labels
 from flowers.data.images import decode
-from flowers.data.samples import SPLITS, Content, Sample
+from flowers.data.samples import SPLITS, Content, Sample, label_array
 from flowers.data.selection import Selection
 from flowers.data.sources import files, groups_file, versions
+from flowers.data.sources.arrays.reader import MAY_HAVE_NONE
+from flowers.data.sources.tables.listing import ROBOFLOWS_TABLE
 from flowers.data.sources.tfrecord import example, layout
 from flowers.data.sources.tfrecord import shards as shard_files
 from flowers.errors import FlowersError, UnreadableImage
-from flowers.system import console
+from flowers.system import console, csv_files
 from flowers.system.parallel import ordered_map
 
 ARRAY_SIDE = 299
@@ -47,20 +49,25 @@ def samples_by_split(selection: Selection) -> dict[str, list[Sample]]:
 
 
 def directory(selection: Selection, folder: Path) -> None:
-    """SPLIT/CLASS/NAME, with each file's original bytes."""
-    if unfit := [name for name in selection.classes if name != _safe_name(name)]:
+    """SPLIT/CLASS/NAME, with each file's original bytes.
+
+    Multi-label data has SPLIT/NAME, and a table of 0/1 columns in each split's folder.
+    """
+    unfit = [name for name in selection.classes if name != _safe_name(name)]
+    if unfit and not selection.is_multi_label:
         raise FlowersError(
             f"The class {unfit[0]!r} can't be the name of a folder. "
             "Rename it with data.labels, or convert to tfrecord or npy."
         )
     taken: set[str] = set()
-    group_of = {}
+    written: dict[Path, Sample] = {}
     for split, samples in samples_by_split(selection).items():
         encoded = ordered_map(_encoded, samples, chunk=16)
         for sample, (content, kind, _, _) in zip(
             samples, _with_progress(encoded, samples), strict=True
         ):
-            path = folder / split / str(sample.label) / _file_name(sample, kind)
+            own_folder = "" if selection.is_multi_label else sample.label_text
+            path = folder / split / own_folder / _file_name(sample, kind)
             stem, number = path.stem, 1
             while str(path).casefold() in taken:
                 number += 1
@@ -68,8 +75,25 @@ def directory(selection: Selection, folder: Path) -> None:
             taken.add(str(path).casefold())
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
-            group_of[path.relative_to(folder).as_posix()] = sample.group
-    groups_file.write(folder / groups_file.FILE, group_of)
+            written[path.relative_to(folder)] = sample
+    if selection.is_multi_label:
+        _write_flag_tables(folder, written, selection.classes)
+    else:
+        groups = {path.as_posix(): sample.group for path, sample in written.items()}
+        groups_file.write(folder / groups_file.FILE, groups)
+
+
+def _write_flag_tables(folder: Path, written: dict[Path, Sample], classes: list[str]) -> None:
+    has_groups = any(sample.group for sample in written.values())
+    for split in {path.parts[0] for path in written}:
+        samples = {path.name: one for path, one in written.items() if path.parts[0] == split}
+        flags = label_array(list(samples.values()), classes).tolist()
+        rows = [[name, *row] for name, row in zip(samples, flags, strict=True)]
+        header = ["filename", *classes]
+        if has_groups:
+            header.append("group")
+            rows = [[*row, one.group] for row, one in zip(rows, samples.values(), strict=True)]
+        csv_files.write(folder / split / ROBOFLOWS_TABLE, header, rows)
 
 
 def shards(
@@ -91,8 +115,9 @@ def shards(
                 "image/format": kind.lower().replace("mpo", "jpeg"),
                 "image/height": height,
                 "image/width": width,
-                "image/class/label": ids[str(sample.label)],
-                "image/class/text": sample.label,
+                "image/class/label": np.array([ids[tag] for tag in sample.tags], np.int64),
+                "image/class/text": sample.tags,
+                **({layout.COUNT_KEY: len(sample.tags)} if isinstance(sample.label, tuple) else {}),
                 "image/filename": sample.name.encode(errors="backslashreplace"),
                 **({layout.GROUP_KEY: sample.group} if sample.group else {}),
             }
@@ -113,7 +138,9 @@ def npz(selection: Selection, path: Path) -> None:
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)
 
-        add(versions.ARRAY, np.array(versions.CURRENT))
+        add(versions.ARRAY, np.array(versions.needed(selection.is_multi_label)))
+        if selection.is_multi_label:
+            add(MAY_HAVE_NONE, np.array(True))
         add("class_names", np.array(selection.classes))
         for split, samples in samples_by_split(selection).items():
             if not samples:
@@ -132,6 +159,8 @@ def npz(selection: Selection, path: Path) -> None:
 
 def bundle(selection: Selection, path: Path) -> None:
     """The classic six lists, with NAME.labels.txt, and NAME.groups.csv by index."""
+    if selection.is_multi_label and selection.labels.sum(axis=1).max() < 2:
+        raise FlowersError("A bundle can't tell no label from unlabelled. Convert to .npz instead.")
     lists = np.empty(2 * len(SPLITS), object)
     for index, (split, samples) in enumerate(samples_by_split(selection).items()):
         images = _decoded(samples)
@@ -197,7 +226,7 @@ def _safe_name(name: str) -> str:
 def _file_name(sample: Sample, kind: str) -> Path:
     """The name below its class folder, or its last part where it doesn't lie in one."""
     components = sample.name.split("/")
-    start = components.index(sample.label) + 1 if sample.label in components[:-1] else -1
+    start = components.index(sample.label_text) + 1 if sample.label in components[:-1] else -1
     name = Path(*map(_safe_name, components[start:]))
     suffix = "" if decode.has_image_suffix(name.name) else _SUFFIXES.get(kind, f".{kind.lower()}")
     return name.with_name(name.name + suffix)

@@ -27,7 +27,10 @@ Member = tuple[str, int, IO[bytes]]
 
 
 def is_archive(path: Path) -> bool:
-    return path.name.lower().endswith(_SUFFIXES) and path.is_file()
+    if not path.is_file():
+        return False
+    # A download link often gives a name without a suffix.
+    return path.name.lower().endswith(_SUFFIXES) or (not path.suffix and zipfile.is_zipfile(path))
 
 
 def unpacked(archive: Path) -> Path:
@@ -53,10 +56,17 @@ def expansion_limit(packed: Path) -> int:
     return max(ALWAYS_ALLOWED_BYTES, MOST_EXPANSION * packed.stat().st_size)
 
 
+def expands_too_far(packed: Path) -> FlowersError:
+    return FlowersError(
+        f"{packed} expands past the limit of {MOST_EXPANSION} times its size. "
+        "If you trust it, decompress it yourself and use the result."
+    )
+
+
 def unpack(archive: Path, folder: Path) -> None:
     """Write the archive's regular files, and nothing else, below `folder`."""
-    room = expansion_limit(archive)
-    members = _zip_members(archive) if archive.suffix.lower() == ".zip" else _tar_members(archive)
+    room, is_zip = expansion_limit(archive), archive.suffix.lower() in (".zip", "")
+    members = _zip_members(archive) if is_zip else _tar_members(archive)
     try:
         for number, (name, size, content) in enumerate(console.progress("Unpacking", members)):
             room -= size

@@ -2,15 +2,15 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from flowers.data import labels, spellings
+from flowers.data import labelling, labels, spellings
 from flowers.data.images import decode
 from flowers.data.samples import TRAIN, Sample, Source, are_ids, split_in, words
-from flowers.data.sources import files, groups_file, masks
+from flowers.data.sources import files, groups_file, masks, nesting
 from flowers.settings import DataSettings
 from flowers.system import console
 
@@ -23,11 +23,14 @@ Place = tuple[str | None, str | None]
 """An image's label and split."""
 
 
-def read(root: Path, names: list[str], settings: DataSettings) -> Source:
-    images = [name for name in names if holds_image(root, name)]
-    folders = _folders(images)
+def read(
+    root: Path, names: list[str], settings: DataSettings, known_classes: Collection[str] = ()
+) -> Source:
+    every_image = [name for name in names if holds_image(root, name)]
+    paths, notes = nesting.inner_paths(root, every_image, known_classes)
+    images, folders = list(paths), _folders(list(paths.values()))
     place = _layout(folders)
-    source = Source("directory")
+    source = Source("directory", notes=notes)
     group_of = groups_file.read(root / groups_file.FILE)
     for name, path in zip(images, folders, strict=True):
         label, split = place(path)
@@ -35,7 +38,8 @@ def read(root: Path, names: list[str], settings: DataSettings) -> Source:
         source.samples.append(Sample(name, label, read_image, split, group_of.get(name)))
     masks.leave_out(source)
     spellings.take_classes_from_labels(source)
-    source.warnings += _doubts(folders, names, source.classes)
+    if not settings.label_pattern:
+        source.warnings += _doubts(folders, names, source.classes)
     if groups_file.FILE in names and not any(sample.group for sample in source.samples):
         source.warnings.append(
             f"{groups_file.FILE} isn't used. It needs the columns sample and group, with paths "
@@ -43,13 +47,26 @@ def read(root: Path, names: list[str], settings: DataSettings) -> Source:
         )
     if source.classes and (empty := _empty_folders(root, names)):
         source.warnings.append(f"These folders are empty: {console.first_few(empty)}")
-    if settings.labels:
+    if settings.label_pattern:
+        return source
+    if settings.label_separator:
+        stored = [sample.label for sample in source.samples]
+        name_ids = partial(labels.name_ids, file=labels.find_file(settings.labels, root))
+        labelling.attach(source, stored, name_ids, settings.label_separator)
+    elif settings.labels:
         _name_classes(source, labels.find_file(settings.labels, root))
-    others = sorted(set(names) - set(images))
+    others = sorted(set(names) - set(every_image))
     others = [name for name in others if "/" in name and not name.endswith(_NOT_IMAGES)]
     if others:
         source.notes.append(f"Passed over files that aren't images: {console.first_few(others, 3)}")
     return source
+
+
+def has_class_folders(images: list[str]) -> bool:
+    """Whether these paths, as they stand, give at least two classes."""
+    folders = _folders(images)
+    place = _layout(folders)
+    return len({place(path)[0] for path in folders} - {None}) > 1
 
 
 def _folders(images: list[str]) -> list[Folders]:
@@ -70,7 +87,7 @@ def _empty_folders(root: Path, names: list[str]) -> list[str]:
 
 def _doubts(folders: list[Folders], names: list[str], classes: list[str]) -> Iterator[str]:
     """Where the folders may not be what the user means by classes."""
-    for name in filter(_split_folder, classes):
+    for name in filter(split_of_folder, classes):
         inside = {path[1] for path in folders if len(path) > 1 and path[0] == name}
         if len(inside) > 1 and not inside & set(classes):
             yield f"{name} is taken as one class. If it holds the classes, use it as data.path."
@@ -90,7 +107,7 @@ def _name_classes(source: Source, file: Path | None) -> None:
     names = labels.names_or_ids(source, ids, lambda: labels.name_ids(ids, file))
     source.classes = list(names.values())
     source.samples = [
-        replace(one, label=one.label and names[int(one.label)]) for one in source.samples
+        replace(one, label=one.label and names[int(one.label_text)]) for one in source.samples
     ]
 
 
@@ -104,7 +121,7 @@ def _read(root: Path, name: str) -> bytes:
     return decode.read_file(root / name)
 
 
-def _split_folder(name: str) -> str | None:
+def split_of_folder(name: str) -> str | None:
     """`train` and `train_images` are split folders; `steam_train` and `test_tube` are classes."""
     return split_in(name) if len(set(words(name)) - _SPLIT_FILLERS) == 1 else None
 
@@ -117,14 +134,14 @@ def _layout(folders: list[Folders]) -> Callable[[Folders], Place]:
     splits = _top_level_splits(inside)
     if splits:
         return partial(_split_then_class, splits, _labelled_splits(splits, inside))
-    if sum(any(map(_split_folder, below)) for below in inside.values()) > 1:
+    if sum(any(map(split_of_folder, below)) for below in inside.values()) > 1:
         return _class_then_split
     return lambda path: (path[0] if path else None, None)
 
 
 def _top_level_splits(inside: dict[str, set[str]]) -> dict[str, str]:
     """The top-level folders that are splits rather than classes."""
-    plain = {name: split for name in inside if (split := _split_folder(name))}
+    plain = {name: split for name in inside if (split := split_of_folder(name))}
     if len(plain) == len(inside) and len(plain) > 1:
         return plain
     # Beside other folders, or under longer names, it takes classes inside to show a split.
@@ -145,7 +162,7 @@ def _labelled_splits(splits: dict[str, str], inside: dict[str, set[str]]) -> set
 
 def _class_then_split(path: Folders) -> Place:
     label = path[0] if path else None
-    split = _split_folder(path[1]) if len(path) > 1 else None
+    split = split_of_folder(path[1]) if len(path) > 1 else None
     return label, split
 
 

@@ -17,7 +17,7 @@ _MAY_BE_MASK = re.compile(r"(?i)mask|seg|annotation|gt|truth")
 
 def leave_out(source: Source) -> None:
     """Drop each image that is named as a mask, if its class has a photo of the same name."""
-    labels = {sample.label or "" for sample in source.samples}
+    labels = {sample.label_text for sample in source.samples}
     if len(labels) == 2 and all(
         any(map(kind.fullmatch, labels)) for kind in (_PHOTO_FOLDER, _MASK_FOLDER)
     ):

@@ -1,104 +1,111 @@
-"""Opens whatever `data.path` names."""
+"""Opens whatever `data.path` names, or a program passes."""
 
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from flowers.data import deep_files
-from flowers.data.images import decode
+from flowers.data import deep_files, label_patterns, labelling, labels, limiting
 from flowers.data.images.pixels import TrainedPixels
 from flowers.data.samples import Source
-from flowers.data.sources import archive, directory, files, table, versions
+from flowers.data.sources import directory, joining, kinds, versions
 from flowers.data.sources.arrays import reader as arrays
+from flowers.data.sources.tables import frames, listing, parquet, webdataset
 from flowers.data.sources.tfrecord import reader as tfrecord
-from flowers.data.sources.tfrecord import shards
 from flowers.errors import FlowersError
 from flowers.settings import DataSettings
-from flowers.system import console
+from flowers.system import urls
 from flowers.system.storage import user_path
 
+_READERS = {
+    "csv": listing.read,
+    "parquet": parquet.read,
+    "webdataset": webdataset.read,
+    "tfrecord": tfrecord.read,
+    "npy": arrays.read,
+}
+_SHARDED = ("tfrecord", "webdataset", "parquet", "npy")
 
-def open_source(
-    path: str,
-    settings: DataSettings,
-    trained: TrainedPixels | None = None,
-    needs_labels: bool = True,
-) -> Source:
-    """List the samples at a path. If they are for a run, `trained` is how its pixels were read."""
-    root, names = locate(path)
-    source = read(
-        kind_of(root, names, path, settings), root, names, settings, trained, needs_labels
-    )
-    if not source.samples:
-        hint = "" if settings.kind == "auto" else f" If it isn't {source.kind} data, try data=auto."
-        raise FlowersError(f"Found no images in {path}. Check the path.{hint}")
+
+@dataclass(frozen=True)
+class Use:
+    """What the data is opened for. The default is training."""
+
+    pixels: TrainedPixels | None = None
+    """For a trained run, how its pixels were read."""
+    classes: Sequence[str] = ()
+    needs_labels: bool = True
+
+
+TRAINING = Use()
+
+
+def as_paths(data: object) -> list[str] | None:
+    """The paths, if that is all that this is: one, or a list of them."""
+    items = data if isinstance(data, list | tuple) else [data]
+    paths = [os.fspath(item) for item in items if isinstance(item, str | os.PathLike)]
+    return paths if paths and len(paths) == len(items) else None
+
+
+def open_source(data: object, settings: DataSettings, use: Use = TRAINING) -> Source:
+    """List the samples of a path, several paths, a DataFrame, or arrays in memory."""
+    if paths := as_paths(data):
+        source = _from_paths(joining.expanded(paths), settings, use)
+    else:
+        in_memory = frames.read if frames.is_frame(data) else arrays.from_memory
+        source = _finished(in_memory(data, settings), settings, use)
+        if not source.samples:
+            raise FlowersError("The data has no images.")
+    if settings.limit:
+        limiting.keep_at_most(source, settings.limit)
     return source
 
 
-def read(
-    kind: str,
-    root: Path,
-    names: list[str],
-    settings: DataSettings,
-    trained: TrainedPixels | None = None,
-    needs_labels: bool = True,
+def _from_paths(paths: list[str], settings: DataSettings, use: Use) -> Source:
+    places = [kinds.locate(path, settings) for path in paths]
+    found = [
+        kinds.kind_of(root, names, path, settings, use.needs_labels)
+        for path, (root, names) in zip(paths, places, strict=True)
+    ]
+    # Shards of one set are read together, since each alone may lack some of the ids.
+    are_shards = all(len(names) == 1 for _, names in places) and found[0] in _SHARDED
+    if len(paths) > 1 and are_shards and len(set(found)) == 1:
+        places, found, paths = [joining.with_one_root(places)], found[:1], [", ".join(paths)]
+    sources = [
+        _read(kind, root, names, path, settings, use)
+        for kind, (root, names), path in zip(found, places, paths, strict=True)
+    ]
+    return sources[0] if len(sources) == 1 else joining.joined(sources, paths)
+
+
+def _read(
+    kind: str, root: Path, names: list[str], path: str, settings: DataSettings, use: Use
 ) -> Source:
     versions.require_known_folder(root)
-    if kind == "csv":
-        source = table.read(_only_table(root, names), settings)
+    if kind == "directory":
+        source = directory.read(root, names, settings, use.classes)
     else:
-        readers = {"directory": directory.read, "tfrecord": tfrecord.read, "npy": arrays.read}
-        source = readers[kind](root, names, settings)
-    if source.label_error and needs_labels:
-        raise source.label_error
-    deep_files.settle_range(source, settings.value_range, trained)
+        source = _READERS[kind](root, names, settings)
+    if not source.samples:
+        hint = "" if settings.kind == "auto" else f" If it isn't {kind} data, try data=auto."
+        raise FlowersError(
+            f"Found no images in {urls.without_secrets(path)}. Check the path.{hint}"
+        )
     source.files += [f"{root}/{name}" for name in names]
     if settings.labels:
         source.files.append(str(user_path(settings.labels)))
+    return _finished(source, settings, use)
+
+
+def _finished(source: Source, settings: DataSettings, use: Use) -> Source:
+    if settings.label_pattern:
+        found = labelling.with_ids(label_patterns.labels_of(source.samples, settings.label_pattern))
+        file = labels.find_file(settings.labels, Path()) if settings.labels else None
+        labelling.attach(
+            source, found, partial(labels.name_ids, file=file), settings.label_separator or ""
+        )
+    if source.label_error and use.needs_labels:
+        raise source.label_error
+    deep_files.settle_range(source, settings.value_range, use.pixels)
     return source
-
-
-def locate(path: str) -> tuple[Path, list[str]]:
-    """Like `files.locate`, but it looks inside an archive."""
-    root, names = files.locate(path)
-    if len(names) == 1 and archive.is_archive(root / names[0]):
-        root = archive.unpacked(root / names[0])
-        return root, list(files.walk(root))
-    return root, names
-
-
-def kind_of(root: Path, names: list[str], path: str, settings: DataSettings) -> str:
-    """The kind of data that the settings name, or else that the files show."""
-    if settings.kind != "auto":
-        return settings.kind
-    images = [name for name in names if decode.has_image_suffix(name)]
-    others = [name for name in names if not decode.has_image_suffix(name)]
-    if len({name.partition("/")[0] for name in images if "/" in name}) > 1:
-        return "directory"
-    if any(shards.is_shard(root / name) for name in others[:1000]):
-        return "tfrecord"
-    if any(name.lower().endswith(arrays.SUFFIXES) for name in others):
-        return "npy"
-    if len(names) == 1 and shards.is_single_example(root / names[0]):
-        return "tfrecord"
-    if len(names) == 1 and _tables(names):
-        return "csv"
-    if images or any(directory.holds_image(root, name) for name in others):
-        return "directory"
-    found = f"it holds only {console.first_few(names, 5)}" if names else "it holds nothing"
-    if names == [Path(path).name]:
-        found = "it isn't an image or a data set"
-    raise FlowersError(
-        f"Found no images in {path}: {found}. flowers reads a folder per class, "
-        "TFRecord shards, .npy and .npz arrays, and a .csv of paths and labels."
-    )
-
-
-def _tables(names: list[str]) -> list[str]:
-    return [name for name in names if "/" not in name and name.lower().endswith(table.SUFFIXES)]
-
-
-def _only_table(root: Path, names: list[str]) -> Path:
-    found = names if len(names) == 1 else _tables(names)
-    if len(found) != 1:
-        seen = console.first_few(found) or "none"
-        raise FlowersError(f"data.path must name one .csv file. Found in {root}: {seen}.")
-    return root / found[0]

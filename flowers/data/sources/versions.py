@@ -4,13 +4,18 @@ from pathlib import Path
 
 from flowers.errors import FlowersError
 
-CURRENT = 1
+CURRENT = 2
 FILE = ".flowers-format"
 ARRAY = "format_version"
 
 
-def mark(folder: Path) -> None:
-    (folder / FILE).write_text(f"{CURRENT}\n")
+def needed(is_multi_label: bool) -> int:
+    """Only several labels need format 2, so that the first release can still read the rest."""
+    return CURRENT if is_multi_label else 1
+
+
+def mark(folder: Path, is_multi_label: bool) -> None:
+    (folder / FILE).write_text(f"{needed(is_multi_label)}\n")
 
 
 def require_known(version: object, origin: object) -> None:

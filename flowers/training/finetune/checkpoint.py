@@ -46,9 +46,15 @@ class Checkpoint:
         if changes:
             raise self._refusal(console.first_few(changes, 3))
 
-    def require_same(self, data: Prepared) -> None:
-        if self._earlier and self._earlier.data != fingerprint(data):
+    def matched(self, data: Prepared) -> Prepared:
+        """The data as the run began with it. The first release sorted class 10 before 2."""
+        if self._earlier is None or self._earlier.data == fingerprint(data):
+            return data
+        as_text = replace(data.selection, classes=sorted(data.selection.classes))
+        data = replace(data, selection=as_text, starts={})
+        if self._earlier.data != fingerprint(data):
             raise self._refusal("its images, labels, split or pretrained weights have changed")
+        return data
 
     def begin(self, data: Prepared) -> None:
         if self._is_needed:

@@ -60,7 +60,7 @@ def finetune(
     engine = data.engine
     if settings.cluster:  # All of this runs on one machine.
         engine = choose_engine(engine.backbone, settings.model.precision, settings.device)
-    tuner = Tuner(data, engine, start.head.scaled(start.temperature), settings)
+    tuner = Tuner(data, engine, start.uncalibrated_head, settings)
     console.say(
         f"Fine-tuning the top {console.count(tuner.blocks, 'block')} in {tuner.policy}. "
         f"If it stops: {checkpoint.how_to_resume()}"
@@ -109,7 +109,7 @@ def _with_new_head(
         fitted = Experiment(tuned, settings).fit(
             lambda epoch: on_epoch(replace(epoch, number=epochs_shown + epoch.number)),
             # Folds of the training images would flatter a backbone that has learned them.
-            fallback_temperature=start.temperature,
+            fallback=start.calibration,
         )
     except Diverged:
         console.warn(_DIVERGED)

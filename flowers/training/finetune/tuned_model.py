@@ -43,7 +43,7 @@ class TunedModel(keras.Model):  # type: ignore[name-defined]
             )
         self.compile(
             optimizer,
-            metrics=[layer.task.keras_metric()],
+            metrics=[layer.task.keras_metric(layer.bias.shape[0])],
             jit_compile=compiling.should_compile(device, is_long_job),
         )
         self.optimizer.build(self.trainable_variables)

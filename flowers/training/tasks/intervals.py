@@ -1,10 +1,11 @@
-"""How uncertain a share of right answers is."""
+"""How uncertain a share of right answers is, and how well confidences foretell it."""
 
 import math
 
 import numpy as np
 
 _Z_95 = 1.959964
+_CONFIDENCE_BINS = 10
 
 
 def wilson_interval(share: float, images: float) -> list[float]:
@@ -19,3 +20,9 @@ def effective_images(families: np.ndarray) -> float:
     """How many independent images say as much, if a family is all right or all wrong (Kish)."""
     _, sizes = np.unique(families, return_counts=True)
     return float(sizes.sum() ** 2 / np.square(sizes).sum())
+
+
+def calibration_error(confidence: np.ndarray, is_right: np.ndarray) -> float:
+    """The mean gap between confidence and the share of right answers, over bins of confidence."""
+    bins = np.minimum(confidence * _CONFIDENCE_BINS, _CONFIDENCE_BINS - 1).astype(int)
+    return float(np.abs(np.bincount(bins, confidence - is_right)).sum() / len(confidence))

@@ -8,11 +8,16 @@ import numpy as np
 from flowers.system.framework import load_keras
 from flowers.system.keras_types import Metric, Tensor
 from flowers.system.storage import JsonObject
-from flowers.training.tasks.intervals import effective_images, wilson_interval
-from flowers.training.tasks.task import Score
+from flowers.training.tasks.intervals import calibration_error, effective_images, wilson_interval
+from flowers.training.tasks.task import FEWEST_TO_CHOOSE, Calibration, Score
 
 _TOP_KS = (3, 5)
-_CONFIDENCE_BINS = 10
+_TEMPERATURES = (0.25, 4.0)
+_MOST_TO_CALIBRATE_ON = 5000
+_USUAL_SHARPNESS = 8
+_BOOSTS = np.linspace(0, 1, 9)
+_PRICE_OF_RARE_CLASSES = 0.006
+"""The share of right answers that may be given up to favour rare classes."""
 
 
 class SingleLabel:
@@ -23,6 +28,9 @@ class SingleLabel:
     )
     baseline = "Always guessing the commonest class"
     activation = "softmax"
+    rare_class_correction = 0.5  # At 1, rare classes win too often.
+    images_to_calibrate = 300
+    thresholds: np.ndarray | None = None
 
     def class_sizes(self, labels: np.ndarray, classes: int) -> np.ndarray:
         return np.bincount(labels, minlength=classes)
@@ -33,16 +41,53 @@ class SingleLabel:
     def among_present(self, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return np.unique(labels, return_inverse=True)
 
-    def in_words(self, label: np.ndarray, classes: Sequence[str]) -> str:
-        return classes[int(label)]
+    def names(self, label: np.ndarray, classes: Sequence[str]) -> list[str]:
+        return [classes[int(label)]]
 
     def targets(self, labels: np.ndarray, classes: int) -> np.ndarray:
         return (labels[:, None] == np.arange(classes)).astype(np.float32)
 
-    def doubted_targets(self, logits: np.ndarray, labels: np.ndarray, doubt: float) -> np.ndarray:
+    def rough_logits(self, scores: np.ndarray) -> np.ndarray:
+        return _USUAL_SHARPNESS * scores
+
+    def calibrate(self, logits: np.ndarray, labels: np.ndarray) -> Calibration:
+        """The one temperature that makes the labels likeliest."""
+        logits = logits[:_MOST_TO_CALIBRATE_ON].astype(np.float64)
+        if not len(logits):
+            return Calibration(self)
+        wanted = (self._doubted_targets(logits, labels[: len(logits)]) * logits).sum(axis=1)
+        low, high = np.log(_TEMPERATURES)
+        for _ in range(20):  # The loss is convex, so bisect on the sign of its slope.
+            middle = (low + high) / 2
+            expected = (self.probabilities(logits / np.exp(middle)) * logits).sum(axis=1)
+            is_too_sure = (expected - wanted).sum() > 0
+            if is_too_sure:
+                low = middle
+            else:
+                high = middle
+        return Calibration(self, float(np.exp((low + high) / 2)))
+
+    def _doubted_targets(self, logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """Laplace's rule: n right answers out of n don't prove more than (n + 1) / (n + 2)."""
+        doubt = 1 / (len(labels) + 2)
         given = self.targets(labels, logits.shape[1]).astype(np.float64)
         runners_up = self.decide(np.where(given, -np.inf, logits))
         return (1 - doubt) * given + doubt * self.targets(runners_up, logits.shape[1]).astype(float)
+
+    def can_calibrate_on(self, labels: np.ndarray) -> bool:
+        return len(labels) >= FEWEST_TO_CHOOSE
+
+    def boost(self, logits: np.ndarray, labels: np.ndarray, sizes: np.ndarray) -> float:
+        """It is nearly free for a class that stands apart, and dear for one that shades into a
+        common one."""
+        rarity = np.log(sizes.max() / sizes)
+        # A sample may have more than its share of rare classes, which these weights undo.
+        weights = (sizes / np.bincount(labels))[labels] / sizes.sum()
+        shares_right = np.array(
+            [weights @ self.is_right(logits + step * rarity, labels) for step in _BOOSTS]
+        )
+        affordable = np.flatnonzero(shares_right >= shares_right.max() - _PRICE_OF_RARE_CLASSES)
+        return float(_BOOSTS[affordable[-1]])
 
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
         exponentials = np.exp(logits - logits.max(axis=1, keepdims=True))
@@ -57,8 +102,10 @@ class SingleLabel:
     def is_right(self, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
         return self.decide(scores) == labels
 
-    def disagreement(self, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        return scores.max(axis=1) - _of_label(scores, labels)
+    def second_opinion(
+        self, scores: np.ndarray, labels: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        return self.decide(scores), scores.max(axis=1) - _of_label(scores, labels)
 
     def score(self, probabilities: np.ndarray, labels: np.ndarray) -> Score:
         accuracy = self.is_right(probabilities, labels).mean()
@@ -92,7 +139,9 @@ class SingleLabel:
             "balanced_accuracy": float(recall[present > 0].mean()),
             **_top_k_accuracies(probabilities, labels),
             "loss": score.loss,
-            "calibration_error": self._calibration_error(probabilities, labels),
+            "calibration_error": calibration_error(
+                self.confidence(probabilities), self.is_right(probabilities, labels)
+            ),
             "by_class": {
                 name: {
                     "precision": float(precision[index]),
@@ -109,18 +158,11 @@ class SingleLabel:
         targets = ops.one_hot(labels, logits.shape[-1])
         return -ops.mean(ops.sum(targets * ops.log_softmax(logits), axis=1))
 
-    def keras_metric(self) -> Metric:
+    def keras_metric(self, classes: int) -> Metric:
         return load_keras().metrics.SparseCategoricalAccuracy(self.figure)
 
     def keras_prior_logits(self, shares: Tensor) -> Tensor:
-        return load_keras().ops.log(shares + 1e-30)
-
-    def _calibration_error(self, probabilities: np.ndarray, labels: np.ndarray) -> float:
-        """The mean gap between confidence and accuracy, over bins of confidence."""
-        confidence = self.confidence(probabilities)
-        bins = np.minimum(confidence * _CONFIDENCE_BINS, _CONFIDENCE_BINS - 1).astype(int)
-        gaps = np.bincount(bins, confidence - self.is_right(probabilities, labels))
-        return float(np.abs(gaps).sum() / len(labels))
+        return self.rare_class_correction * load_keras().ops.log(shares + 1e-30)
 
 
 def _of_label(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Images and labels in NumPy arrays: the classic bundle, .npz, .npy pairs, or in memory."""
 
-from collections.abc import Iterator, Mapping
+import os
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -8,15 +9,17 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from flowers.data import labels, spellings
-from flowers.data.images import pixels
+from flowers.data import labelling, labels
+from flowers.data.images import decode, pixels
+from flowers.data.labelling import NameIds, StoredLabel
 from flowers.data.samples import SPLITS, Sample, Source, split_in, words
 from flowers.data.sources import groups_file, versions
-from flowers.data.sources.arrays import npy_files
+from flowers.data.sources.arrays import label_arrays, npy_files
 from flowers.data.sources.arrays.pickles import Array
 from flowers.errors import FlowersError
 from flowers.settings import DataSettings
 from flowers.system import console
+from flowers.system.storage import user_path
 
 SUFFIXES = (".npy", ".npz")
 # By the words in an array's name. The first role that fits wins, so `label_names` isn't labels.
@@ -26,6 +29,8 @@ _ROLES = {
     "labels": ("y", "label", "labels", "target", "targets"),
     "images": ("x", "image", "images", "img", "imgs", "data"),
 }
+MAY_HAVE_NONE = "multi_label"
+"""An array of this name says that a row of zeros means no label, and not an unknown one."""
 _ROWS_COMPARED = 50
 _POSITIONAL = {"arr_0": "images", "arr_1": "labels"}
 
@@ -53,14 +58,15 @@ def read(root: Path, names: list[str], settings: DataSettings) -> Source:
         )
     parts: list[_Part] = []
     loose: dict[str, Array] = {}
-    classes = None
+    source, class_lists, may_have_none = Source("npy"), {}, False
     for name in paths:
         if name.lower().endswith(".npz"):
             arrays = npy_files.load_archive(root / name)
             if versions.ARRAY in arrays:
                 versions.require_known(arrays[versions.ARRAY][0], root / name)
-            parts += _pair(arrays, name)
-            classes = _agreed(classes, _stored_classes(arrays), name)
+            parts += _pair(arrays, name, source)
+            class_lists[name] = _stored_classes(arrays)
+            may_have_none |= MAY_HAVE_NONE in arrays
             continue
         array = npy_files.load(root / name)
         if _is_bundle(array):
@@ -70,32 +76,31 @@ def read(root: Path, names: list[str], settings: DataSettings) -> Source:
     if loose and len(paths) == 1 and _role(paths[0]) in (None, "images"):
         parts.append(_Part(paths[0], None, loose[paths[0]]))
     elif loose:
-        parts += _pair(loose, None)
-        classes = _agreed(classes, _stored_classes(loose), console.first_few(loose))
+        parts += _pair(loose, None, source)
+        class_lists[console.first_few(loose)] = _stored_classes(loose)
+    classes = _agreed(class_lists, source)
     stem = Path(paths[0]).with_suffix("").as_posix() if len(paths) == 1 else ""
     file = labels.find_file(settings.labels, root, stem)
     if classes and not settings.labels:
         file = None  # Names among the arrays come before a file that merely lies beside them.
-    return _source(parts, settings, file, classes)
+    _fill(source, parts, settings, partial(_class_names, file, classes, source), may_have_none)
+    return source
 
 
-def from_memory(
-    arrays: object, settings: DataSettings, kept: pixels.KeptRange | None = None
-) -> Source:
-    """An `(images, labels)` pair, or arrays under the names that an .npz would use."""
+def from_memory(arrays: object, settings: DataSettings) -> Source:
+    """An `(images, labels)` or `(paths, labels)` pair, or arrays named as in an .npz."""
     if isinstance(arrays, tuple | list) and len(arrays) == 2:
         arrays = dict(zip(("images", "labels"), arrays, strict=True))
     if not isinstance(arrays, Mapping):
         raise FlowersError(
-            "The data must be a path, an (images, labels) pair, or a dict of arrays such as "
-            f"x_train and y_train. Received: {type(arrays).__name__}"
+            "The data must be a path or a list of paths, a DataFrame, an (images, labels) pair, or "
+            f"a dict of arrays such as x_train and y_train. Received: {type(arrays).__name__}"
         )
     known = {key: _as_array(value) for key, value in arrays.items()}
     file = labels.find_file(settings.labels, Path()) if settings.labels else None
-    source = _source([*_pair(known, "arrays")], settings, file, _stored_classes(known))
-    if source.label_error:
-        raise source.label_error
-    source.settle_range(settings.value_range, kept)
+    source = Source("npy")
+    name_ids = partial(_class_names, file, _stored_classes(known), source)
+    _fill(source, [*_pair(known, "arrays", source)], settings, name_ids, MAY_HAVE_NONE in known)
     return source
 
 
@@ -108,7 +113,7 @@ def _regular(nested: ArrayLike, origin: str) -> np.ndarray:
         return np.asarray(nested)
     except ValueError as error:
         raise FlowersError(
-            f"{origin} has an image or labels whose rows differ in length. Save it again."
+            f"{origin} has an image whose rows differ in length. Save it again."
         ) from error
 
 
@@ -136,6 +141,8 @@ def _role(key: str) -> str | None:
     name_words = words(Path(key).name.removesuffix(".npy"))
     if name_words[-1:] == ["groups"] and all(map(split_in, name_words[:-1])):  # Not `age_groups`.
         return "groups"
+    if key == MAY_HAVE_NONE:
+        return None
     for end in range(len(name_words), 0, -1):
         last_word, last_two_words = name_words[end - 1], " ".join(name_words[:end][-2:])
         for role, endings in _ROLES.items():
@@ -146,19 +153,22 @@ def _role(key: str) -> str | None:
 
 def _stored_classes(arrays: Mapping[str, Array]) -> list[str] | None:
     found = [array for key, array in arrays.items() if _role(key) == "classes"]
-    return [_text(name) for name in found[0]] if found else None
+    return [label_arrays.text(name) for name in found[0]] if found else None
 
 
-def _agreed(known: list[str] | None, found: list[str] | None, origin: str) -> list[str] | None:
-    if known and found and known != found:
-        raise FlowersError(
-            f"The class names in {origin} differ from another file's, so their ids mean different "
-            "things. Save all files with the same list, or with text labels."
+def _agreed(class_lists: Mapping[str, list[str] | None], source: Source) -> list[str] | None:
+    """The one list of class names that these files give, if any."""
+    found = {origin: names for origin, names in class_lists.items() if names}
+    first = next(iter(found.values()), None)
+    if differing := [origin for origin, names in found.items() if names != first]:
+        source.label_error = FlowersError(
+            f"The class names in {differing[0]} differ from another file's, so their ids mean "
+            "different things. Save all files with the same list, or with text labels."
         )
-    return known or found
+    return first
 
 
-def _pair(arrays: Mapping[str, Array], file: str | None) -> Iterator[_Part]:
+def _pair(arrays: Mapping[str, Array], file: str | None, source: Source) -> Iterator[_Part]:
     """Match images with labels by the split in their names. `file` holds all of them, if any."""
     keys: dict[str | None, dict[str, str]] = {}
     for key in arrays:
@@ -166,7 +176,10 @@ def _pair(arrays: Mapping[str, Array], file: str | None) -> Iterator[_Part]:
         if role and role != "classes":
             other = keys.setdefault(split_in(key), {}).setdefault(role, key)
             if other != key:
-                raise FlowersError(f"Both {other} and {key} look like the {role}. Keep only one.")
+                error = FlowersError(f"Both {other} and {key} look like the {role}. Keep only one.")
+                if role == "images":
+                    raise error
+                source.label_error = error
     if not keys or any("images" not in found for found in keys.values()):
         raise FlowersError(
             f"Can't tell the images and labels among {console.first_few(arrays, 12)}. Name them "
@@ -182,32 +195,45 @@ def _pair(arrays: Mapping[str, Array], file: str | None) -> Iterator[_Part]:
         first_index += len(part.images)
 
 
-def _source(
-    parts: list[_Part], settings: DataSettings, file: Path | None, classes: list[str] | None
-) -> Source:
-    source = Source("npy")
-    parts = [replace(part, images=_shaped(part, settings, source)) for part in parts]
+def _fill(
+    source: Source,
+    parts: list[_Part],
+    settings: DataSettings,
+    name_ids: NameIds,
+    may_have_none: bool,
+) -> None:
+    stored: list[StoredLabel] = []
     for part in parts:
-        is_uint8 = getattr(part.images, "dtype", None) == np.uint8
-        observed = part.images[:1] if is_uint8 else part.images  # One uint8 image tells all.
-        for image in observed:
-            source.value_range.observe(image)
-            source.is_channels_first |= pixels.is_channels_first(image.shape) and len(image) > 1
+        if len(part.images) and all(isinstance(item, str | os.PathLike) for item in part.images):
+            source.kind = "csv"
+            source.samples += _files(part)
+        else:
+            part = replace(part, images=_shaped(part, settings, source))
+            source.samples += _pixels(part, source)
+        try:
+            stored += _labels(part)
+        except FlowersError as error:
+            source.label_error = error
+            stored += [None] * len(part.images)
+    labelling.attach(source, stored, name_ids, settings.label_separator, may_have_none)
 
-    part_labels = [_labels(part) for part in parts]
-    ids = {value for values in part_labels for value in values if isinstance(value, int)}
-    names = labels.names_or_ids(source, ids, partial(_class_names, ids, file, classes, source))
-    for part, values in zip(parts, part_labels, strict=True):
-        for index, value in enumerate(values):
-            name = _text_at(part.names, index) or f"{part.origin}#{part.first_index + index}"
-            label = names.get(value) if isinstance(value, int) else value
-            read_image = partial(_content, part.images, index, source.value_range)
-            group = _text_at(part.groups, index)
-            source.samples.append(Sample(name, label, read_image, part.split, group))
-    source.classes = list(names.values())
-    if not names:
-        spellings.take_classes_from_labels(source)
-    return source
+
+def _files(part: _Part) -> Iterator[Sample]:
+    for index, path in enumerate(map(os.fspath, part.images)):
+        read_image = partial(decode.read_file, user_path(path))
+        yield Sample(str(path), None, read_image, part.split, _text_at(part.groups, index))
+
+
+def _pixels(part: _Part, source: Source) -> Iterator[Sample]:
+    is_uint8 = getattr(part.images, "dtype", None) == np.uint8
+    for image in part.images[:1] if is_uint8 else part.images:  # One uint8 image tells all.
+        source.value_range.observe(image)
+        source.is_channels_first |= pixels.is_channels_first(image.shape) and len(image) > 1
+    _require_one_each(part, part.names, "names")
+    for index in range(len(part.images)):
+        name = _text_at(part.names, index) or f"{part.origin}#{part.first_index + index}"
+        read_image = partial(_content, part.images, index, source.value_range)
+        yield Sample(name, None, read_image, part.split, _text_at(part.groups, index))
 
 
 def _content(images: Array, index: int, value_range: pixels.ValueRange) -> np.ndarray:
@@ -250,33 +276,25 @@ def _has_images_last(images: np.ndarray, labels: Array | None) -> bool:
     return labels is not None and len(labels) != len(images) and len(labels) == images.shape[-1]
 
 
-def _labels(part: _Part) -> list[int | str | None]:
-    for role, array in (("labels", part.labels), ("names", part.names)):
-        if array is not None and len(array) not in (0, len(part.images)):
-            raise FlowersError(
-                f"{part.origin} has {len(part.images):,} images but {len(array):,} {role}. "
-                "There must be one for each image."
-            )
-    if part.labels is None or not np.size(part.labels):
+def _labels(part: _Part) -> list[StoredLabel]:
+    _require_one_each(part, part.labels, "labels")
+    if part.labels is None or not len(part.labels):
         return [None] * len(part.images)
-    values = _regular(part.labels, part.origin).reshape(len(part.images), -1)
-    if values.dtype.kind in "OSU" and values.shape[1] == 1:
-        return [None if value is None else _text(value) or None for value in values[:, 0].tolist()]
-    if values.shape[1] == 1 and np.array_equal(values, np.round(values.astype(float))):
-        return [int(value) for value in values[:, 0].tolist()]
-    is_one_hot = values.shape[1] > 1 and np.isin(values, (0, 1)).all() and values.sum(1).max() <= 1
-    if is_one_hot:
-        return np.where(values.any(axis=1), values.argmax(axis=1), labels.UNLABELLED).tolist()
-    raise FlowersError(
-        f"The labels of {part.origin} don't give one class for each image. "
-        "They must be whole numbers, one-hot rows or text."
-    )
+    return label_arrays.stored_labels(part.labels, part.origin)
+
+
+def _require_one_each(part: _Part, array: Array | None, role: str) -> None:
+    if array is not None and len(array) not in (0, len(part.images)):
+        raise FlowersError(
+            f"{part.origin} has {len(part.images):,} images but {len(array):,} {role}. "
+            "There must be one for each image."
+        )
 
 
 def _class_names(
-    ids: set[int], file: Path | None, classes: list[str] | None, source: Source
+    file: Path | None, classes: list[str] | None, source: Source, ids: Collection[int]
 ) -> dict[int, str]:
-    used = sorted(ids - {labels.UNLABELLED})
+    used = sorted(set(ids) - {labels.UNLABELLED})
     if classes and used and not file:
         names = labels.number_names(classes, used, "The array of class names")
         return labels.names_in_use(names, used, "The array of class names")
@@ -288,8 +306,4 @@ def _class_names(
 def _text_at(array: Array | None, index: int) -> str | None:
     if array is None or not len(array):
         return None
-    return _text(array[index]) or None
-
-
-def _text(value: object) -> str:
-    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+    return label_arrays.text(array[index]) or None

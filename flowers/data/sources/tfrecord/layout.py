@@ -14,18 +14,22 @@ from flowers.settings import DataSettings
 from flowers.system import console
 
 GROUP_KEY = "image/group"
+COUNT_KEY = "image/class/count"
+"""A record that counts its labels may have none, without being unlabelled."""
 # The usual keys, in order of preference.
 _IMAGE_KEYS = ("image/encoded", "image", "image_raw", "img_raw", "img", "image_bytes", "pixels")
 _LABEL_KEYS = ("image/class/label", "label", "class", "target", "label_int", "labels", "class_id")
+_TAG_KEYS = ("labels", "tags")
 _NAME_KEYS = ("image/class/text", "label", "class", "class_name", "label_name", "label_text")
 _FILE_KEYS = ("image/filename", "filename", "file_name", "image_name")
+_ID_KEYS = ("id", "image_id", "image/id")
 _SIDE_KEYS = (
     ("image/height", "height", "rows"),
     ("image/width", "width", "cols"),
     ("image/channels", "image/depth", "depth", "channels"),
 )
 _SHAPE_KEYS = ("image/shape", "shape")
-_NEVER_LABELS = frozenset(("id", "index", "idx", "image/id", "image_id")).union(*_SIDE_KEYS)
+_NEVER_LABELS = frozenset(("index", "idx", COUNT_KEY)).union(_ID_KEYS, *_SIDE_KEYS)
 _SHORTEST_IMAGE = 64
 _TENSOR = "tensor"
 
@@ -33,20 +37,23 @@ _TENSOR = "tensor"
 @dataclass(frozen=True)
 class Layout:
     image_key: str
-    label_key: str | None
+    label_keys: tuple[str, ...]
+    """One feature, or one of 0 or 1 for each class."""
     name_key: str | None
     file_key: str | None
+    id_key: str | None
     raw_type: str | None
     """NumPy's type of the bare pixels, or `_TENSOR`. None if the image is an encoded file."""
     shape: tuple[int, ...] | None
     """Of bare pixels, where the records don't say."""
+    label_error: FlowersError | None = None
 
     def __str__(self) -> str:
         shape = "x".join(map(str, self.shape)) if self.shape else "shape as stored"
         image = f"bare {self.raw_type} pixels, {shape}" if self.raw_type else "encoded"
         parts = (
             f"image {self.image_key!r} ({image})",
-            f"label {self.label_key!r}" if self.label_key else "no label",
+            f"label {', '.join(map(repr, self.label_keys))}" if self.label_keys else "no label",
             self.name_key and f"class name {self.name_key!r}",
             self.file_key and f"file name {self.file_key!r}",
         )
@@ -72,21 +79,18 @@ class Layout:
             raise UnreadableImage(f"its {values.size:,} values don't fit {shape}; set data.shape")
         return pixels.channels_last(values.reshape(shape))
 
-    def label(self, example: Example, origin: str) -> int | str | None:
-        values = example.get(self.label_key or "", [])
-        if len(values) == 0:
+    def label(self, example: Example) -> list[object] | None:
+        """The values of its label, as `label_arrays` takes them. None if the record has none."""
+        if not any(key in example for key in self.label_keys):
             return None
-        if isinstance(values, list):
-            if len(values) == 1:
-                return text(values)
-        elif len(values) == 1 and float(values[0]).is_integer():
-            return int(values[0])
-        elif len(values) > 1 and np.count_nonzero(values) == 1 and values.sum() == 1:
-            return int(values.argmax())
-        raise FlowersError(
-            f"{origin}: the label {self.label_key!r} is {console.first_few(values)}, not one "
-            "class. Choose another feature with data.label_key."
-        )
+        values = [example.get(key, []) for key in self.label_keys]
+        if len(values) > 1:
+            return [key for key, flag in zip(self.label_keys, values, strict=True) if any(flag)]
+        return list(values[0]) if isinstance(values[0], list) else values[0].tolist()
+
+    def id(self, example: Example) -> str | None:
+        values = example.get(self.id_key or "", [])
+        return text(values) if isinstance(values, list) or not len(values) else str(values[0])
 
 
 def text(values: Values | None) -> str | None:
@@ -103,21 +107,42 @@ def infer(examples: Sequence[Example], settings: DataSettings) -> Layout:
         for key, values in example.items():
             if not len(seen.get(key, [])):  # The first that isn't empty stands for the feature.
                 seen[key] = values
-    for setting in ("image_key", "label_key", "name_key"):
-        if (key := getattr(settings, setting)) and key not in seen:
-            raise FlowersError(f"data.{setting}: there is no feature {key!r}. {_listed(seen)}")
+    chosen: dict[str, Sequence[str | None]] = {
+        "image": [settings.image_key],
+        "label": settings.label_keys,
+        "name": [settings.name_key],
+    }
+    for role, keys in chosen.items():
+        if missing := [key for key in keys if key and key not in seen]:
+            raise FlowersError(
+                f"data.{role}_key: there is no feature {missing[0]!r}."
+                f"{console.nearest(missing[0], seen)} {_listed(seen)}"
+            )
     image_key = settings.image_key or _image_key(seen)
-    label_key = settings.label_key or _label_key(seen, image_key)
-    has_ids = label_key is not None and kind_of(seen[label_key]) != "bytes"
-    name_key = settings.name_key or (_first(_NAME_KEYS, seen, _is_text) if has_ids else None)
+    label_keys, label_error = tuple(settings.label_keys), None
+    try:
+        label_keys = label_keys or tuple(filter(None, [_label_key(seen, image_key)]))
+        _require_flags(label_keys, examples)
+    except FlowersError as error:
+        label_error = error
+    has_ids = len(label_keys) == 1 and kind_of(seen[label_keys[0]]) != "bytes"
+    name_key = settings.name_key or (_first(_NAME_KEYS, seen, _has_text) if has_ids else None)
     with_image = [example for example in examples if len(example.get(image_key, []))]
     raw_type, shape = _pixel_format(with_image, image_key, settings)
-    return Layout(
-        image_key, label_key, name_key, _first(_FILE_KEYS, seen, _is_text), raw_type, shape
-    )
+    file_key = _first(_FILE_KEYS, seen, _is_text)
+    id_key = _first(_ID_KEYS, seen, lambda values: len(values) == 1)
+    return Layout(image_key, label_keys, name_key, file_key, id_key, raw_type, shape, label_error)
 
 
-def is_detection(example: Example) -> bool:
+def _require_flags(keys: Sequence[str], examples: Sequence[Example]) -> None:
+    for key in keys if len(keys) > 1 else ():
+        if any(list(example.get(key, [])) not in ([], [0], [1]) for example in examples):
+            raise FlowersError(
+                f"data.label_key lists features that are 0 or 1, and {key!r} isn't. Leave it out."
+            )
+
+
+def _is_detection(example: Example) -> bool:
     return any(key.startswith(("image/object/", "objects/")) for key in example)
 
 
@@ -131,6 +156,10 @@ def _first(keys: Sequence[str], seen: Example, fits: Callable[[Values], bool]) -
 
 def _is_text(values: Values) -> bool:
     return isinstance(values, list) and len(values) == 1
+
+
+def _has_text(values: Values) -> bool:
+    return isinstance(values, list) and len(values) > 0
 
 
 def _could_be_pixels(values: Values) -> bool:
@@ -158,8 +187,11 @@ def _image_key(seen: Example) -> str:
 def _label_key(seen: Example, image_key: str) -> str | None:
     if usual := _first(_LABEL_KEYS, seen, lambda values: kind_of(values) != "bytes"):
         return usual
-    if is_detection(seen):
-        return None
+    if _is_detection(seen):
+        raise FlowersError(
+            "These records are object detection data: they have boxes, and no label for the whole "
+            "image. Crop the boxes into a folder per class to train a classifier on them."
+        )
     integers = [
         key
         for key, values in seen.items()
@@ -168,7 +200,7 @@ def _label_key(seen: Example, image_key: str) -> str | None:
         and key not in {*_NEVER_LABELS, image_key}
     ]
     # A text label is surer than a stray integer, and names the same classes.
-    named = _first(_NAME_KEYS, seen, _is_text)
+    named = _first((*_NAME_KEYS, *_TAG_KEYS), seen, _has_text)
     if named:
         return next((key for key in integers if "label" in key or "class" in key), named)
     if len(integers) > 1:

@@ -1,5 +1,6 @@
 """TFRecord shards of `tf.train.Example`, in whatever layout."""
 
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -7,9 +8,12 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from flowers.data import labels, spellings
+from flowers.data import labelling, labels
 from flowers.data.images.pixels import ValueRange
+from flowers.data.labelling import StoredLabel
 from flowers.data.samples import Content, Sample, Source, split_in
+from flowers.data.sources.arrays import label_arrays
+from flowers.data.sources.spool import Spool
 from flowers.data.sources.tfrecord import example, layout, shards
 from flowers.data.sources.tfrecord.layout import Layout
 from flowers.errors import FlowersError, UnreadableImage
@@ -21,9 +25,11 @@ _RECORDS_PROBED = 20
 
 @dataclass(frozen=True, slots=True)
 class _Record:
-    name: str
-    label: int | str | None
-    class_name: str | None
+    place: str
+    file_name: str | None
+    id: str | None
+    label: list[object] | None
+    class_names: list[str]
     split: str | None
     group: str | None
     read: Callable[[], Content]
@@ -33,24 +39,50 @@ def read(root: Path, names: list[str], settings: DataSettings) -> Source:
     names = shards.select(root, names)
     probed = _probe(root, names)
     found = layout.infer(probed, settings)
-    if found.label_key is None and any(map(layout.is_detection, probed)):
-        raise FlowersError(
-            "These records are object detection data: they have boxes, and no label for the whole "
-            "image. Crop the boxes into a folder per class to train a classifier on them."
-        )
     source = Source("tfrecord", notes=[f"Records: {found}."], warnings=shards.missing(root, names))
+    source.label_error = found.label_error
     records = list(_scan(root, names, found, source.value_range))
-
-    ids = {record.label for record in records if isinstance(record.label, int)}
-    find_names = partial(_class_names, records, _labels_file(root, settings), settings, source)
-    class_names = labels.names_or_ids(source, ids, find_names)
+    stored = _stored_labels(records, found, source)
+    uses = _uses_of_ids(records, stored)
     for record in records:
-        label = class_names.get(record.label) if isinstance(record.label, int) else record.label
-        source.samples.append(Sample(record.name, label, record.read, record.split, record.group))
-    source.classes = list(class_names.values())
-    if not class_names:
-        spellings.take_classes_from_labels(source)
+        known_id = record.id if uses[record.id] else None
+        group = record.group or (known_id if uses[known_id] > 1 else None)
+        name = record.file_name or known_id or record.place
+        source.samples.append(Sample(name, None, record.read, record.split, group))
+    file = _labels_file(root, settings)
+    may_have_none = len(found.label_keys) > 1 or any(layout.COUNT_KEY in one for one in probed)
+    labelling.attach(
+        source,
+        stored,
+        lambda ids: _class_names(records, stored, file, settings, source),
+        settings.label_separator,
+        may_have_none,
+        found.label_keys,
+    )
     return source
+
+
+def _stored_labels(records: list[_Record], found: Layout, source: Source) -> list[StoredLabel]:
+    with_label = [record.label for record in records if record.label is not None]
+    try:
+        stored = iter(
+            label_arrays.stored_labels(with_label, ", ".join(map(repr, found.label_keys)))
+        )
+    except FlowersError as error:
+        source.label_error = FlowersError(f"{error} Choose another feature with data.label_key.")
+        return [None] * len(records)
+    return [None if record.label is None else next(stored) for record in records]
+
+
+def _uses_of_ids(records: list[_Record], stored: list[StoredLabel]) -> Counter[str | None]:
+    """The number of records with each id. Empty if ids only count within a shard or a split."""
+    meanings = defaultdict(set)
+    for record, label in zip(records, stored, strict=True):
+        if record.id is not None:
+            meanings[record.id].add((label, record.split))
+    if any(len(found) > 1 for found in meanings.values()):
+        return Counter()
+    return Counter(record.id for record in records if record.id is not None)
 
 
 def _probe(root: Path, names: list[str]) -> list[example.Example]:
@@ -69,19 +101,21 @@ def _probe(root: Path, names: list[str]) -> list[example.Example]:
 def _scan(
     root: Path, names: list[str], found: Layout, value_range: ValueRange
 ) -> Iterator[_Record]:
-    store = shards.RecordStore()
+    spool = Spool()
     for name in console.progress("Shards", names):
         split = split_in(name)
-        for index, (record, read_again) in enumerate(store.scan(root / name)):
+        for index, (record, read_again) in enumerate(shards.scan(root / name, spool)):
             origin = f"{name}#{index}"
             features = example.parse(record, origin)
             if found.raw_type:
                 with suppress(UnreadableImage):  # It is reported when it is read.
                     value_range.observe(found.image(features))  # type: ignore[arg-type]
             yield _Record(
-                name=layout.text(features.get(found.file_key or "")) or origin,
-                label=found.label(features, origin),
-                class_name=layout.text(features.get(found.name_key or "")),
+                place=origin,
+                file_name=layout.text(features.get(found.file_key or "")),
+                id=found.id(features),
+                label=found.label(features),
+                class_names=list(map(label_arrays.text, features.get(found.name_key or "", []))),
                 split=split,
                 group=layout.text(features.get(layout.GROUP_KEY)),
                 read=partial(_content, read_again, found, value_range),
@@ -100,13 +134,23 @@ def _labels_file(root: Path, settings: DataSettings) -> Path | None:
 
 
 def _class_names(
-    records: list[_Record], file: Path | None, settings: DataSettings, source: Source
+    records: list[_Record],
+    record_labels: list[StoredLabel],
+    file: Path | None,
+    settings: DataSettings,
+    source: Source,
 ) -> dict[int, str]:
     """From `data.labels`, or else the records, or else a file beside them."""
     stored: dict[int, set[str]] = {}
-    for record in records:
-        if isinstance(record.label, int) and record.label != labels.UNLABELLED:
-            stored.setdefault(record.label, set()).update(filter(None, [record.class_name]))
+    for record, label in zip(records, record_labels, strict=True):
+        ids = [item for item in labelling.items_of(label) if isinstance(item, int)]
+        # Beside a row of 0 and 1, several names could be in any order.
+        is_matched = len(record.class_names) == len(ids) and (len(ids) == 1 or record.label == ids)
+        for place, number in enumerate(ids):
+            if number != labels.UNLABELLED:
+                names = stored.setdefault(number, set())
+                if is_matched and record.class_names[place]:
+                    names.add(record.class_names[place])
     if settings.labels or not all(stored.values()):
         if file:
             source.notes.append(f"Class names: {file}")

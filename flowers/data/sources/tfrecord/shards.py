@@ -1,18 +1,16 @@
 """Finding the shards among a folder's files, and reading and writing their records."""
 
 import re
-import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
-from typing import IO
 
 from flowers.data.sources import archive
+from flowers.data.sources.spool import ReadAgain, Spool, in_place
 from flowers.data.sources.tfrecord import example, framing
 from flowers.errors import FlowersError
-from flowers.system import cache_folder, console
+from flowers.system import console
 
 _NUMBERED = re.compile(r"(.*?)(\d+)-of-(\d+)(.*)")
 _SHARD_NAME = re.compile(r"(\.(tfrecords?|tfrec|records?)|\d-of-\d+)(\.(gz|zz|z|zlib))?$", re.I)
@@ -78,46 +76,13 @@ def missing(root: Path, names: list[str]) -> list[str]:
     return warnings
 
 
-class RecordStore:
-    """Gives random access to records. Compressed ones are kept in a scratch file for that."""
-
-    def __init__(self) -> None:
-        self._scratch: IO[bytes] | None = None
-        self._lock = threading.Lock()
-
-    def __del__(self) -> None:
-        if self._scratch:
-            self._scratch.close()
-
-    def scan(self, path: Path) -> Iterator[tuple[bytes, Callable[[], bytes]]]:
-        """Each record, and a function that reads it again."""
-        is_plain = framing.compression_of(path) == "none"
-        offset, limit = 0, archive.expansion_limit(path)
-        for record in records(path):
-            start = offset + framing.HEADER_BYTES
-            offset = start + len(record) + framing.FOOTER_BYTES
-            if offset > limit:
-                raise FlowersError(
-                    f"{path} expands past the limit of {archive.MOST_EXPANSION} times its size. "
-                    "If you trust it, decompress it yourself and use the result."
-                )
-            again = partial(_read_at, path, start, len(record)) if is_plain else self._keep(record)
-            yield record, again
-
-    def _keep(self, record: bytes) -> Callable[[], bytes]:
-        with self._lock:
-            self._scratch = self._scratch or cache_folder.scratch_file()
-            start = self._scratch.seek(0, 2)
-            self._scratch.write(record)
-        return partial(self._read_kept, self._scratch, start, len(record))
-
-    def _read_kept(self, scratch: IO[bytes], start: int, length: int) -> bytes:
-        with self._lock:
-            scratch.seek(start)
-            return scratch.read(length)
-
-
-def _read_at(path: Path, start: int, length: int) -> bytes:
-    with path.open("rb", buffering=0) as file:
-        file.seek(start)
-        return file.read(length)
+def scan(path: Path, spool: Spool) -> Iterator[tuple[bytes, ReadAgain]]:
+    """Each record, and a function that reads it again. Compressed ones are spooled for that."""
+    is_plain = framing.compression_of(path) == "none"
+    offset, limit = 0, archive.expansion_limit(path)
+    for record in records(path):
+        start = offset + framing.HEADER_BYTES
+        offset = start + len(record) + framing.FOOTER_BYTES
+        if offset > limit:
+            raise archive.expands_too_far(path)
+        yield record, in_place(path, start, len(record)) if is_plain else spool.keep(record)

@@ -1,0 +1,2 @@
+# Parquet files with the images inside, as Hugging Face's datasets writes them.
+kind: parquet
