@@ -28,7 +28,7 @@ def main(options: Namespace) -> None:
     for name in ARCHITECTURES:
         backbone = open_backbone(settings_for(options.photos, f"model={name}").model)
         model = backbone.build()
-        images = [decode(path.read_bytes(), backbone.identity.size)[None] for path in paths]
+        images = [decode(path.read_bytes(), backbone.identity.shape)[None] for path in paths]
         for route, make_graph in routes.items():
             try:
                 compiled = openvino.Core().compile_model(make_graph(model), "CPU", one_core)

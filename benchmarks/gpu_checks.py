@@ -40,7 +40,7 @@ class Checks:
         self.backbone = open_backbone(settings_for(photos, *self.settings).model)
         self.engine = choose_engine(self.backbone, "auto", "gpu")
         paths = sorted(photos.glob("*/*"), key=lambda path: path.name)[:COMPARED]
-        self.images = [decode(path.read_bytes(), self.backbone.identity.size) for path in paths]
+        self.images = [decode(path.read_bytes(), self.backbone.identity.shape) for path in paths]
 
     def features(self) -> tuple[bool, str]:
         with framework.on_device("cpu"):

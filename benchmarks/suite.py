@@ -19,10 +19,16 @@ TASKS = {
     "symptoms": ("coffee_symptoms",),
     "severity": ("coffee_leaves/dataset.csv", "data.label_key=severity"),
 }
-TARGETS = {"inception_v3": (86, 81.5), "dinov2": (90.5, 86.5), "mobilenet_v3": (86, 81.5)}
+TARGETS = {
+    "inception_v3": (86, 81.5),
+    "dinov2": (90.5, 86.5),
+    "mobilenet_v3": (86, 81.5),
+    "dinov2_base": (90.5, 86.5),
+}
 # What the first release scored. No task may fall by more than half a point.
 # A newer model is held to InceptionV3's.
 FLOORS = {"inception_v3": (92.4, 81.7, 85.8, 93.4, 58.6), "dinov2": (97.3, 92.3, 90.2, 91.6, 52.6)}
+OWN_TARGETS = {"dinov2_base": {"flowers": 98, "birds": 93.5, "trash": 94.5, "symptoms": 97}}
 
 
 DISEASES = ("coffee_leaves", "data.label_key=[miner,rust,phoma,cercospora]")
@@ -55,7 +61,8 @@ def main(options: Namespace) -> None:
         for task, own, floor in zip(
             TASKS, found.mean(axis=1), FLOORS.get(model, FLOORS["inception_v3"]), strict=True
         ):
-            verdict(f"{model}, {task} (macro F1 {own[1]:.1f})", own[0], at_least=floor - 0.5)
+            least = OWN_TARGETS.get(model, {}).get(task, floor - 0.5)
+            verdict(f"{model}, {task} (macro F1 {own[1]:.1f})", own[0], at_least=least)
         means = found.mean(axis=(0, 1))
         for name, mean, target in zip(("accuracy", "macro F1"), means, TARGETS[model], strict=True):
             verdict(f"{model}, mean {name}", mean, at_least=target)

@@ -7,6 +7,7 @@ import numpy as np
 
 from benchmarks.harness import settings_for
 from flowers import pipeline
+from flowers.data.images.views import ALL_CHANGES
 from flowers.features.extraction import with_views
 from flowers.training.trainer import Trainer
 
@@ -26,7 +27,7 @@ def main(options: Namespace) -> None:
             labels = selection.labels[rows]
             drawn = np.array([rows[labels == label][:MOST] for label in np.unique(labels)])
             viewed = np.tile(drawn.ravel(), VIEWS)
-            features = with_views(data.features, viewed, data.engine)
+            features = with_views(data.features, viewed, data.engine, ALL_CHANGES)
             augmented = replace(data, features=features, viewed=viewed, starts={})
             others = data.labelled(np.setdiff1d(every, drawn))
             for each, found in scores.items():

@@ -1,6 +1,7 @@
 """source -> samples -> decode -> backbone -> feature cache -> split -> head -> run folder"""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -23,9 +24,10 @@ from flowers.settings import Settings
 from flowers.system import console, urls
 from flowers.system.framework import loading_keras
 from flowers.training import fold_plan
+from flowers.training.augmentation import harmless_changes
 from flowers.training.experiment import Experiment
 from flowers.training.finetune.checkpoint import Checkpoint, as_it_began
-from flowers.training.finetune.finetuning import finetune
+from flowers.training.finetune.finetuning import finetune, with_test_score_before
 from flowers.training.job import Job, Role
 from flowers.training.prepared import Prepared
 from flowers.training.tasks import MULTI_LABEL, SINGLE_LABEL
@@ -56,16 +58,24 @@ def prepare(settings: Settings, source: Source | None = None) -> Prepared:
         pixels = TrainedPixels(
             source.value_range.to_keep(), features.are_greyscale(), source.is_channels_first
         )
-        viewed = np.tile(selection.rows(TRAIN), settings.train.views)
-        if settings.train.views:
-            features = with_views(features, viewed, engine)
-        width = final_width_to_choose(settings.model)
         task = MULTI_LABEL if selection.is_multi_label else SINGLE_LABEL
+        no_views, width = np.empty(0, np.intp), final_width_to_choose(settings.model)
         data = Prepared(
-            origin, task, engine, features, selection, duplicates, viewed, pixels, width
+            origin, task, engine, features, selection, duplicates, no_views, pixels, width
         )
+        if settings.train.views or settings.train.blocks:
+            data = _augmented(data, settings.train.views)
         data.start_for(data.augmented(selection.rows(TRAIN)))  # While Keras may still be loading.
     return data
+
+
+def _augmented(data: Prepared, views: int) -> Prepared:
+    changes = harmless_changes(data)
+    if not (changes and views):
+        return replace(data, changes=changes)
+    viewed = np.tile(data.selection.rows(TRAIN), views)
+    features = with_views(data.features, viewed, data.engine, changes)
+    return replace(data, changes=changes, viewed=viewed, features=features)
 
 
 def train(job: Job, get_data: Callable[[Settings], Prepared] = prepare) -> Run:
@@ -83,7 +93,12 @@ def train(job: Job, get_data: Callable[[Settings], Prepared] = prepare) -> Run:
         experiment = Experiment(data, settings)
         fitted = experiment.fit(recorder.add_epoch)
         if settings.train.blocks:
-            fitted = finetune(data, fitted, settings, checkpoint, recorder.add_epoch)
+            frozen, fitted = (
+                fitted,
+                finetune(data, fitted, settings, checkpoint, recorder.add_epoch),
+            )
+            if not is_trial:
+                fitted = with_test_score_before(data, fitted, frozen)
         recorder.save_data(data)
         if not is_trial:
             run_folder.save_model(job.folder, data, fitted)

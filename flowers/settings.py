@@ -13,9 +13,11 @@ from flowers.system.storage import user_path
 DATA_KINDS = ("auto", "directory", "tfrecord", "npy", "csv", "parquet", "webdataset")
 if TYPE_CHECKING:
     OneOrSeveral = str | list[str] | None
+    Size = int | list[int] | None
 else:
-    OneOrSeveral = Any  # OmegaConf can't check a union with a list.
+    OneOrSeveral = Size = Any  # OmegaConf can't check a union with a list.
 _MOST_VIEWS = 100
+_SIDES = range(28, 1025)
 
 
 def _require(condition: object, setting: str, allowed: str, received: object) -> None:
@@ -124,10 +126,24 @@ class ModelSettings:
     weights: str | None
     precision: str
     features: str
+    size: Size = None
+    """A side, or height and width. By default, the model's own."""
 
     def __post_init__(self) -> None:
         require_choice("model.precision", self.precision, "auto", "float32")
         require_choice("model.features", self.features, "auto", "all_blocks", "final_pool")
+        if self.size is not None:
+            sides = self.size if isinstance(self.size, list) else [self.size] * 2
+            valid = len(sides) == 2 and all(type(side) is int and side in _SIDES for side in sides)
+            allowed = f"a side or [height,width], from {_SIDES[0]} to {_SIDES[-1]} pixels"
+            _require(valid, "model.size", allowed, self.size)
+
+    @property
+    def shape(self) -> tuple[int, int] | None:
+        """Height and width."""
+        if isinstance(self.size, list):
+            return self.size[0], self.size[1]
+        return None if self.size is None else (self.size, self.size)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The contract of a backbone. Every model in conf/model/ must pass it."""
+"""The contract of a backbone. Every family of built-in models must pass it."""
 
 import sys
 
@@ -16,7 +16,7 @@ from flowers.data.images.decode import decode
 from flowers.engines import keras_engine
 from flowers.engines.choosing import cpu_engine
 
-MODELS = sorted(path.stem for path in (ROOT / "conf/model").glob("*.yaml"))
+MODELS = sorted(set(ARCHITECTURES) - {"dinov2_base"})  # That has the code of the small one.
 
 
 @pytest.fixture(scope="module", params=MODELS)
@@ -53,8 +53,17 @@ def test_the_last_features_match_the_reference_library(name, features):
     assert np.linalg.norm(found[-len(golden) :] - golden) < 1e-4 * np.linalg.norm(golden)
 
 
-def test_it_has_only_keras_layers_and_none_keeps_statistics(model, pictures):
+def test_dinov2_base_matches_the_reference_library():
+    assert {path.stem for path in ROOT.glob("conf/model/*.yaml")} == {*ARCHITECTURES, "keras"}
+    model = open_backbone(settings("model=dinov2_base").model).build()
+    golden = np.load(make.path("dinov2_base"))
+    (found,) = np.asarray(model(np.float32([make.picture(224)])))
+    assert np.linalg.norm(found[-len(golden) :] - golden) < 1e-4 * np.linalg.norm(golden)
+
+
+def test_it_has_only_keras_layers_and_none_keeps_statistics(backbone, model, pictures):
     assert all(type(layer).__module__.startswith("keras.") for layer in model.layers)
+    assert model.count_params() == pytest.approx(backbone.parameters, rel=0.001)
     assert not any("." in layer.name for layer in model.layers)  # PyTorch refuses them.
     before, batch = model.get_weights(), np.float32(pictures[:2])
     np.testing.assert_allclose(model(batch, training=True)[0], model(batch[:1])[0], atol=1e-4)
@@ -63,7 +72,9 @@ def test_it_has_only_keras_layers_and_none_keeps_statistics(model, pictures):
 
 def test_its_two_parts_make_the_whole_at_any_block(name):
     architecture = ARCHITECTURES[name]
-    model = open_backbone(settings(f"model={name}").model, architecture.tuning_size).build()
+    model = open_backbone(
+        settings(f"model={name}", f"model.size={architecture.tuning_size}").model
+    ).build()
     cuts = [Cut(model, last_frozen) for last_frozen in architecture.block_inputs]
     sizes = [sum(layer.count_params() for layer in cut.upper_layers) for cut in cuts]
     assert sizes == sorted(set(sizes), reverse=True)

@@ -1,16 +1,15 @@
 import shutil
 import subprocess
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import FLOWERS, SMALL, metrics, put, rows, settings, source, train
+from helpers import FLOWERS, SMALL, metrics, noise, put, rows, settings, source, train
+from PIL import Image, ImageDraw
 
 import flowers
 from flowers.backbones import ARCHITECTURES, open_backbone
-from flowers.backbones.inception_v3 import INCEPTION_V3
 from flowers.data.images.decode import decode
 from flowers.training.finetune import finetuning, tuner
 from flowers.training.tasks import Score
@@ -77,7 +76,7 @@ def test_a_killed_run_resumes_to_the_same_model_and_refuses_changes(
     assert "no unfinished" in cli("train", f"resume={folder}", fails=True).err
 
 
-def test_a_sweep_resumes_in_mid_trial_and_keeps_the_best_epoch(photos, cli, monkeypatch):
+def test_a_sweep_resumes_in_mid_trial(photos, cli, monkeypatch):
     verdicts, weights, chosen = [Score(1.0, 0.1), None, Score(0.5, 0.1)], [], []
 
     def validate(self):
@@ -101,7 +100,7 @@ def test_a_sweep_resumes_in_mid_trial_and_keeps_the_best_epoch(photos, cli, monk
     assert "1 of 2 epochs done" in cli("train", "resume=sweep", fails=True).err
     first, second, second_again = weights
     assert all(map(np.array_equal, second, second_again))
-    assert all(map(np.array_equal, chosen[0], first)) and not np.array_equal(first[0], second[0])
+    assert all(map(np.array_equal, chosen[0], second)) and not np.array_equal(first[0], second[0])
     monkeypatch.setattr(tuner, "_policy", lambda engine: "mixed_float16")
     assert "would now run on" in cli("train", "resume=sweep", fails=True).err
 
@@ -109,7 +108,9 @@ def test_a_sweep_resumes_in_mid_trial_and_keeps_the_best_epoch(photos, cli, monk
 @pytest.mark.parametrize("rate", [100.0, 1e30])
 def test_it_never_ends_worse_than_its_start(rate, run, photos):
     ruined = train(
-        photos, "train=finetune", train={"blocks": 1, "epochs": 1, "learning_rate": rate}
+        photos,
+        "train=finetune",
+        train={"blocks": 1, "epochs": 1, "learning_rate": rate, "batch_size": 8},
     )
     assert ruined.metrics["finetune"]["kept_epoch"] == 0
     assert [ruined.metrics[key] for key in ("validation", "test", "backbone")] == [
@@ -120,8 +121,13 @@ def test_it_never_ends_worse_than_its_start(rate, run, photos):
 def test_the_whole_network_in_bfloat16(photos, monkeypatch, tmp_path):
     shutil.copytree(photos, "own", ignore=shutil.ignore_patterns("[1-9]*.jpg"))
     monkeypatch.setattr(tuner, "_PROCESSOR", put(tmp_path / "cpuinfo", "flags: avx512_bf16"))
-    monkeypatch.setitem(ARCHITECTURES, "inception_v3", replace(INCEPTION_V3, tuning_size=75))
-    whole = train("own", "model=inception_v3", "train=finetune", train={"blocks": 99, "epochs": 1})
+    whole = train(
+        "own",
+        "model=inception_v3",
+        "model.size=75",
+        "train=finetune",
+        train={"blocks": 99, "epochs": 1},
+    )
     assert whole.metrics["finetune"]["precision"] == "mixed_bfloat16"
     assert {"Conv2d_1a_3x3", "Mixed_7c_branch1x1"} <= changed_layers(whole)
     assert {layer.dtype_policy.name for layer in whole.model.layers} == {"float32"}
@@ -159,8 +165,28 @@ def test_arrays_resume_after_running_out_of_memory(photos, monkeypatch):
         flowers.train(resume="run")
 
     # The tuned model is kept where it does better on validation.
-    verdicts = [Score(0.5, 1.0), Score(0.5, 0.9)]
-    monkeypatch.setattr(finetuning, "_validation", lambda *_: verdicts.pop(0))
+    verdicts = [Score(0.5, 1.0), Score(0.5, 0.9), Score(0.5, 1.0)]
+    monkeypatch.setattr(finetuning, "_score", lambda *_: verdicts.pop(0))
     found = train(arrays, *TUNE[:3], resume="run").metrics
     assert found["finetune"]["kept_epoch"] and not verdicts
     assert found["backbone"]["weights_sha256"] != ARCHITECTURES["mobilenet_v3"].weights.sha256
+
+
+def clock_face(rng, is_narrow):
+    """Two hands at a narrow or a wide angle, which pooled features hardly tell apart."""
+    picture = Image.fromarray(noise(rng.integers(10**6), (6, 6, 3)) // 3).resize((64, 64))
+    start, draw = rng.uniform(0, 2 * np.pi), ImageDraw.Draw(picture)
+    x, y = rng.uniform(26, 38, 2)
+    for angle in (start, start + rng.uniform(*((1.1, 1.3) if is_narrow else (1.45, 1.65)))):
+        draw.line([(x, y), (x + 20 * np.cos(angle), y + 20 * np.sin(angle))], "white", 3)
+    return np.asarray(picture)
+
+
+def test_it_gains_on_pictures_that_the_frozen_features_separate_badly():
+    rng, labels = np.random.default_rng(0), np.arange(600) % 2
+    images = [clock_face(rng, label) for label in labels]
+    tune = {"blocks": 12, "epochs": 5, "learning_rate": 5e-4}
+    found = train((images, labels), "model.size=64", "train=finetune", "split.test=0.3", train=tune)
+    before = found.metrics["finetune"]["test_accuracy_before"]
+    assert found.metrics["test"]["accuracy"] > before + 0.05
+    assert f"against {before:.1%} before" in (found.folder / "report.html").read_text()

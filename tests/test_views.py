@@ -1,9 +1,11 @@
 import shutil
 
 import numpy as np
-from helpers import encode, noise, prepare, train
+import pytest
+from helpers import encode, noise, prepare, put, train
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image, ImageDraw, ImageOps
 
 from flowers.data.images.decode import decode
 from flowers.data.images.views import View
@@ -45,3 +47,31 @@ def test_views_are_cached_and_never_of_held_out_images(photos, cold_cache, monke
     for examples in fitted:  # No fold trains on a view of an image that it holds out.
         assert set(origin[examples.rows]) <= set(examples.rows)
         assert np.array_equal(examples.labels, data.selection.labels[origin])
+
+
+def arrow(rng, kind):
+    picture = Image.fromarray(noise(rng.integers(10**6), (4, 4, 3)) // 2).resize((96, 96))
+    (x, y), size, draw = rng.uniform(38, 58, 2), rng.uniform(22, 32), ImageDraw.Draw(picture)
+    draw.line([(x - size, y), (x + size / 2, y)], "white", 7)
+    draw.polygon([(x + size, y), (x, y - size / 2), (x, y + size / 2)], "white")
+    return {
+        "right": picture,
+        "left": ImageOps.mirror(picture),
+        "up": picture.rotate(90),
+        "down": picture.rotate(-90),
+    }[kind]
+
+
+@pytest.mark.parametrize(
+    ("kinds", "is_mirrored"), [(("left", "right", "up"), False), (("up", "down"), True)]
+)
+def test_a_mirror_is_left_out_only_where_it_changes_the_class(kinds, is_mirrored, capfd):
+    rng = np.random.default_rng(0)
+    for kind in kinds:
+        for number in range(40):
+            put(f"arrows/{kind}/{number}.png", encode(arrow(rng, kind)))
+    data = prepare("data.path=arrows", "model.size=64", "train.views=2")
+    views = [entry.sample.view for entry in data.features.entries]
+    assert any(view.is_mirrored for view in views) == is_mirrored
+    assert any(view.brightness != 1 for view in views)
+    assert ("without the mirror" in capfd.readouterr().err) != is_mirrored

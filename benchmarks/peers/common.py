@@ -8,6 +8,13 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+SIDES = {"inception_v3": 299, "mobilenet_v3": 224}
+_TIMM_NAMES = {"inception_v3": "inception_v3", "mobilenet_v3": "mobilenetv3_large_100"}
+_MEANS_AND_SPREADS = {
+    "inception_v3": (0.5, 0.5),
+    "mobilenet_v3": ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
+}
+
 
 def read_source(path):
     """Images, opened one at a time, and their labels."""
@@ -37,21 +44,26 @@ def read_source(path):
 
 
 def inception(weights):
+    return timm_model("inception_v3", weights)
+
+
+def timm_model(name, weights):
     import timm
     from safetensors.torch import load_file
 
-    model = timm.create_model("inception_v3", num_classes=0).eval()
+    model = timm.create_model(_TIMM_NAMES[name], num_classes=0).eval()
     assert not model.load_state_dict(load_file(weights), strict=False).missing_keys
     return model
 
 
-def dinov2(weights):
+def dinov2(weights, width=384):
     import tempfile
 
     from transformers import Dinov2Config, Dinov2Model
 
     with tempfile.TemporaryDirectory() as folder:
-        Dinov2Config(hidden_size=384, num_attention_heads=6, image_size=518).save_pretrained(folder)
+        config = Dinov2Config(hidden_size=width, num_attention_heads=width // 64, image_size=518)
+        config.save_pretrained(folder)
         Path(folder, "model.safetensors").symlink_to(Path(weights).absolute())
         return Dinov2Model.from_pretrained(folder, local_files_only=True).eval()
 
@@ -65,10 +77,14 @@ def autocast():
     )
 
 
-def image_folder(photos):
+def image_folder(photos, name="inception_v3"):
     from torchvision import datasets, transforms
 
-    steps = [transforms.Resize((299, 299)), transforms.ToTensor(), transforms.Normalize(0.5, 0.5)]
+    steps = [
+        transforms.Resize((SIDES[name], SIDES[name])),
+        transforms.ToTensor(),
+        transforms.Normalize(*_MEANS_AND_SPREADS[name]),
+    ]
     return datasets.ImageFolder(photos, transforms.Compose(steps))
 
 

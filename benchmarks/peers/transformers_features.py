@@ -1,4 +1,4 @@
-"""DINOv2-small's class and mean patch tokens, in images a second: PHOTOS WEIGHTS DTYPE IMAGES"""
+"""DINOv2's class and mean patch tokens, in images a second: PHOTOS WEIGHTS WIDTH DTYPE IMAGES"""
 
 import sys
 import time
@@ -9,8 +9,8 @@ from torch.utils.data import DataLoader, Subset
 from torchvision import datasets, transforms
 
 if __name__ == "__main__":
-    photos, weights, dtype, number = sys.argv[1:]
-    model = dinov2(weights).to(getattr(torch, dtype))
+    photos, weights, width, dtype, number = sys.argv[1:]
+    model = dinov2(weights, int(width)).to(getattr(torch, dtype))
     steps = [
         transforms.Resize((224, 224)),
         transforms.ToTensor(),

@@ -1,28 +1,30 @@
-"""DINOv2-small (Oquab et al., 2023), a vision transformer.
+"""DINOv2 (Oquab et al., 2023), a vision transformer, in two widths.
 
 It is made only of Keras's own layers, so that a saved model opens without flowers. For that, the
 colour normalisation, class token, positions and layer scales are folded into neighbouring weights.
 """
 
+from functools import partial
+
 import numpy as np
 
-from flowers.backbones.architecture import ALL_BLOCKS, Architecture
+from flowers.backbones.architecture import ALL_BLOCKS, Architecture, Shape
 from flowers.backbones.layers import CHANNELS_LAST, IMAGENET_DEVIATION, IMAGENET_MEAN, apply
 from flowers.backbones.weights import HubWeights, Tensors
 from flowers.system.framework import load_keras
 from flowers.system.keras_types import Model, Tensor
 
-_DEPTH, _WIDTH, _HEADS = 12, 384, 6
+_DEPTH, _HEAD_WIDTH = 12, 64
 _PATCH = 14
 _STORED_GRID = 37
 """The weights hold a position for each of this many patches across and down."""
 _ZEROS = {"kernel_initializer": "zeros"}  # Drawing random weights would only waste time.
 
 
-def build(tensors: Tensors, features: str, size: int) -> Model:
+def _build(width: int, tensors: Tensors, features: str, shape: Shape) -> Model:
     keras = load_keras()
-    images = keras.Input((size, size, 3), name="images")
-    x, pools = _embed(tensors, images), []
+    images = keras.Input((*shape, 3), name="images")
+    x, pools = _embed(tensors, images, width), []
     for index in range(_DEPTH):
         x = _block(tensors, x, f"encoder.layer.{index}", f"block{index}")
         if features == ALL_BLOCKS or index == _DEPTH - 1:
@@ -30,31 +32,30 @@ def build(tensors: Tensors, features: str, size: int) -> Model:
     return keras.Model(images, keras.layers.Concatenate(name="pools")(pools), name="backbone")
 
 
-def _embed(tensors: Tensors, images: Tensor) -> Tensor:
+def _embed(tensors: Tensors, images: Tensor, width: int) -> Tensor:
     """A token for each patch, after a blank one that the bias turns into the class token."""
-    layers, grid = load_keras().layers, images.shape[1] // _PATCH
+    layers, (rows, columns) = load_keras().layers, (side // _PATCH for side in images.shape[1:3])
     x = layers.Rescaling(1 / 127.5, offset=-1, name="scaling")(images)
-    x = layers.Reshape((grid, _PATCH, grid, 3 * _PATCH), name="strips")(x)
+    x = layers.Reshape((rows, _PATCH, columns, 3 * _PATCH), name="strips")(x)
     x = layers.Permute((1, 3, 2, 4), name="squares")(x)
-    x = layers.Reshape((grid * grid, -1), name="patches")(x)
+    x = layers.Reshape((rows * columns, -1), name="patches")(x)
     x = layers.ZeroPadding1D((1, 0), name="blank", **CHANNELS_LAST)(x)
 
     name = "embeddings.patch_embeddings.projection"
-    kernel = tensors.take(f"{name}.weight", _WIDTH, 3, _PATCH, _PATCH).transpose(2, 3, 1, 0)
+    kernel = tensors.take(f"{name}.weight", width, 3, _PATCH, _PATCH).transpose(2, 3, 1, 0)
     kernel = kernel / IMAGENET_DEVIATION[:, None]
-    bias = tensors.take(f"{name}.bias", _WIDTH) + np.einsum(
-        "yxcw,c->w", kernel, 0.5 - IMAGENET_MEAN
-    )
-    (positions,) = tensors.take("embeddings.position_embeddings", 1, 1 + _STORED_GRID**2, _WIDTH)
-    (token,) = tensors.take("embeddings.cls_token", 1, 1, _WIDTH)
-    resize, stored = _bicubic(_STORED_GRID, grid), positions[1:].reshape(_STORED_GRID, -1, _WIDTH)
-    of_patches = np.einsum("ya,xb,abw->yxw", resize, resize, stored, optimize=True)
-    biases = np.concatenate([positions[:1] + token, of_patches.reshape(-1, _WIDTH) + bias])
+    bias = tensors.take(f"{name}.bias", width) + np.einsum("yxcw,c->w", kernel, 0.5 - IMAGENET_MEAN)
+    (positions,) = tensors.take("embeddings.position_embeddings", 1, 1 + _STORED_GRID**2, width)
+    (token,) = tensors.take("embeddings.cls_token", 1, 1, width)
+    down, across = _bicubic(_STORED_GRID, rows), _bicubic(_STORED_GRID, columns)
+    stored = positions[1:].reshape(_STORED_GRID, -1, width)
+    of_patches = np.einsum("ya,xb,abw->yxw", down, across, stored, optimize=True)
+    biases = np.concatenate([positions[:1] + token, of_patches.reshape(-1, width) + bias])
     # Never trained, since its bias holds for one size of image.
     layer = layers.EinsumDense(
         "btp,pw->btw", biases.shape, bias_axes="tw", trainable=False, name="embedding", **_ZEROS
     )
-    return apply(layer, x, weights=[kernel.reshape(-1, _WIDTH) / 2, biases])
+    return apply(layer, x, weights=[kernel.reshape(-1, width) / 2, biases])
 
 
 def _bicubic(old: int, new: int) -> np.ndarray:
@@ -68,7 +69,8 @@ def _bicubic(old: int, new: int) -> np.ndarray:
 
 
 def _block(tensors: Tensors, x: Tensor, stored: str, name: str) -> Tensor:
-    layers, by_head = load_keras().layers, (_HEADS, _WIDTH // _HEADS)
+    layers, width = load_keras().layers, x.shape[-1]
+    by_head = (width // _HEAD_WIDTH, _HEAD_WIDTH)
 
     def linear(part: str, inputs: int, outputs: int, scale: str = "") -> list[np.ndarray]:
         """A kernel and a bias, with the layer scale that follows them folded in."""
@@ -79,24 +81,24 @@ def _block(tensors: Tensors, x: Tensor, stored: str, name: str) -> Tensor:
     weights = [
         weight.reshape(*weight.shape[:-1], *by_head)
         for part in ("query", "key", "value")
-        for weight in linear(f"attention.attention.{part}", _WIDTH, _WIDTH)
+        for weight in linear(f"attention.attention.{part}", width, width)
     ]
-    kernel, bias = linear("attention.output.dense", _WIDTH, _WIDTH, "layer_scale1")
+    kernel, bias = linear("attention.output.dense", width, width, "layer_scale1")
     attention = layers.MultiHeadAttention(*by_head, name=f"{name}_attention", **_ZEROS)
     y = _normalise(tensors, x, f"{stored}.norm1", f"{name}_norm1")
-    y = apply(attention, y, y, weights=[*weights, kernel.reshape(*by_head, _WIDTH), bias])
+    y = apply(attention, y, y, weights=[*weights, kernel.reshape(*by_head, width), bias])
     x = layers.Add(name=f"{name}_attended")([x, y])
 
-    widen = layers.Dense(4 * _WIDTH, "gelu", name=f"{name}_widen", **_ZEROS)
-    narrow = layers.Dense(_WIDTH, name=f"{name}_narrow", **_ZEROS)
+    widen = layers.Dense(4 * width, "gelu", name=f"{name}_widen", **_ZEROS)
+    narrow = layers.Dense(width, name=f"{name}_narrow", **_ZEROS)
     y = _normalise(tensors, x, f"{stored}.norm2", f"{name}_norm2")
-    y = apply(widen, y, weights=linear("mlp.fc1", _WIDTH, 4 * _WIDTH))
-    y = apply(narrow, y, weights=linear("mlp.fc2", 4 * _WIDTH, _WIDTH, "layer_scale2"))
+    y = apply(widen, y, weights=linear("mlp.fc1", width, 4 * width))
+    y = apply(narrow, y, weights=linear("mlp.fc2", 4 * width, width, "layer_scale2"))
     return layers.Add(name=name)([x, y])
 
 
 def _normalise(tensors: Tensors, x: Tensor, stored: str, name: str) -> Tensor:
-    weights = [tensors.take(f"{stored}.{part}", _WIDTH) for part in ("weight", "bias")]
+    weights = [tensors.take(f"{stored}.{part}", x.shape[-1]) for part in ("weight", "bias")]
     layer = load_keras().layers.LayerNormalization(epsilon=1e-6, name=name)
     return apply(layer, x, weights=weights)
 
@@ -114,19 +116,40 @@ def _pools(tensors: Tensors, x: Tensor, name: str) -> list[Tensor]:
     return pools
 
 
-DINOV2_SMALL = Architecture(
-    version=1,
+def _architecture(width: int, parameters: int, weights: HubWeights) -> Architecture:
+    return Architecture(
+        version=1,
+        weights=weights,
+        build=partial(_build, width),
+        parameters=parameters,
+        size=224,
+        smallest_side=2 * _PATCH,
+        side_step=_PATCH,
+        tuning_size=168,
+        all_blocks_width=_DEPTH * 2 * width,
+        final_pool_width=2 * width,
+        block_inputs=("embedding", *(f"block{index}" for index in range(_DEPTH - 1))),
+        is_translated=True,
+    )
+
+
+DINOV2_SMALL = _architecture(
+    width=384,
+    parameters=21_630_000,
     weights=HubWeights(
         "facebook/dinov2-small",
         revision="ed25f3a31f01632728cabb09d1542f84ab7b0056",
         sha256="ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
         size=88_249_960,
     ),
-    build=build,
-    size=224,
-    tuning_size=168,
-    all_blocks_width=_DEPTH * 2 * _WIDTH,
-    final_pool_width=2 * _WIDTH,
-    block_inputs=("embedding", *(f"block{index}" for index in range(_DEPTH - 1))),
-    is_translated=True,
+)
+DINOV2_BASE = _architecture(
+    width=768,
+    parameters=85_720_000,
+    weights=HubWeights(
+        "facebook/dinov2-base",
+        revision="f9e44c814b77203eaa57a6bdbbd535f21ede1415",
+        sha256="d73036b56966966d07975d696bde331762f37297e2f095de8cea0040c3aa0841",
+        size=346_345_912,
+    ),
 )

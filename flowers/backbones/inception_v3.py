@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from flowers.backbones.architecture import FINAL_POOL, Architecture
+from flowers.backbones.architecture import FINAL_POOL, Architecture, Shape
 from flowers.backbones.layers import CHANNELS_LAST, apply, folded_batch_norm
 from flowers.backbones.weights import HubWeights, Tensors
 from flowers.system.framework import load_keras
@@ -12,9 +12,9 @@ _BATCH_NORM_EPSILON = 1e-3
 _ROW_3, _COLUMN_3, _ROW_7, _COLUMN_7 = (1, 3), (3, 1), (1, 7), (7, 1)
 
 
-def build(tensors: Tensors, features: str, size: int) -> Model:
+def build(tensors: Tensors, features: str, shape: Shape) -> Model:
     keras = load_keras()
-    images = keras.Input((size, size, 3), name="images")
+    images = keras.Input((*shape, 3), name="images")
     x = keras.layers.Rescaling(1 / 127.5, offset=-1, name="scaling")(images)
     x = _stem(_Block(tensors, ""), x)
     pools = []
@@ -167,8 +167,10 @@ INCEPTION_V3 = Architecture(
         size=95_533_832,
     ),
     build=build,
+    parameters=21_781_000,
     size=299,
-    tuning_size=171,
+    smallest_side=75,
+    tuning_size=203,
     all_blocks_width=10_048,
     final_pool_width=2_048,
     block_inputs=(

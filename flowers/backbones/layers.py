@@ -3,7 +3,7 @@
 import numpy as np
 
 from flowers.backbones.weights import Tensors
-from flowers.system.keras_types import Layer, Tensor
+from flowers.system.keras_types import Layer, Model, Tensor
 
 # Stated on each layer, because ~/.keras/keras.json can change the default.
 CHANNELS_LAST = {"data_format": "channels_last"}
@@ -16,6 +16,17 @@ def apply(layer: Layer, *inputs: Tensor, weights: list[np.ndarray]) -> Tensor:
     output = layer(*inputs)
     layer.set_weights([np.ascontiguousarray(weight, np.float32) for weight in weights])
     return output
+
+
+def layers_by_path(model: Model, prefix: str = "") -> dict[str, Layer]:
+    """In order, with those of any model inside it as `INNER/NAME`."""
+    found = {}
+    for layer in model.layers:
+        if hasattr(layer, "layers"):
+            found.update(layers_by_path(layer, f"{prefix}{layer.name}/"))
+        else:
+            found[prefix + layer.name] = layer
+    return found
 
 
 def folded_batch_norm(

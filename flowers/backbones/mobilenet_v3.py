@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from flowers.backbones.architecture import FINAL_POOL, Architecture
+from flowers.backbones.architecture import FINAL_POOL, Architecture, Shape
 from flowers.backbones.layers import (
     CHANNELS_LAST,
     IMAGENET_DEVIATION,
@@ -50,9 +50,9 @@ _BLOCKS = (
 )
 
 
-def build(tensors: Tensors, features: str, size: int) -> Model:
+def build(tensors: Tensors, features: str, shape: Shape) -> Model:
     keras, make = load_keras(), _Layers(tensors)
-    images = keras.Input((size, size, 3), name="images")
+    images = keras.Input((*shape, 3), name="images")
     scale, offset = 1 / (255 * IMAGENET_DEVIATION), -IMAGENET_MEAN / IMAGENET_DEVIATION
     x = keras.layers.Rescaling(scale.tolist(), offset.tolist(), name="scaling")(images)
     x = make.convolution(x, "stem", "conv_stem", "bn1", _STEM_WIDTH, _HARD_SWISH, side=3, stride=2)
@@ -187,8 +187,9 @@ MOBILENET_V3_LARGE = Architecture(
         size=22_058_321,
     ),
     build=build,
+    parameters=4_190_000,
     size=224,
-    tuning_size=160,
+    tuning_size=192,
     all_blocks_width=sum(block.expanded_width + block.width for block in _BLOCKS)
     + _LAST_WIDTH
     + _FINAL_WIDTH,

@@ -1,5 +1,6 @@
 """Decodes samples and feeds them to an engine, on threads."""
 
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -41,9 +42,21 @@ def compute(samples: Sequence[Sample], engine: Engine) -> Iterator[FeatureRow]:
         yield from rows
 
 
+def seconds_an_image(engine: Engine) -> float:
+    """The network's time for one image among many, once it is warm."""
+    picture = np.full((*engine.backbone.identity.shape, 3), 128, np.uint8)
+    batches = [[picture] * engine.batch_size] * (2 * engine.threads)
+    network = engine.start(len(batches) * engine.batch_size)
+    network(batches[0])
+    list(ordered_map(network, batches[: engine.threads], engine.threads))
+    began = time.perf_counter()
+    list(ordered_map(network, batches, engine.threads))
+    return (time.perf_counter() - began) / (len(batches) * engine.batch_size)
+
+
 def _decode(identity: Identity, sample: Sample) -> _Decoded | UnreadableImage:
     try:
-        pixels = decode(sample.content(), identity.size, sample.view)
+        pixels = decode(sample.content(), identity.shape, sample.view)
     except UnreadableImage as error:
         return error.with_traceback(None)
     return _Decoded(pixels, new_row(pixels, identity.width))

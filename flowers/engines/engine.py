@@ -12,7 +12,7 @@ from flowers.engines.rows import FeatureRow
 INT8, MIXED_FLOAT16, FLOAT32 = "int8", "mixed_float16", "float32"
 
 Network = Callable[[list[np.ndarray]], np.ndarray]
-"""From uint8 images of (side, side, 3) to float32 (images, width). Threads may share one."""
+"""From uint8 images of (height, width, 3) to float32 (images, features). Threads may share one."""
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """From samples to features. Only what the cache lacks is decoded and computed."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -51,7 +51,9 @@ def extract_again(entries: list[Entry], engine: Engine) -> Features:
     return features
 
 
-def with_views(features: Features, rows: np.ndarray, engine: Engine) -> Features:
+def with_views(
+    features: Features, rows: np.ndarray, engine: Engine, changes: Collection[str]
+) -> Features:
     """The features, followed by those of a view for each of these rows.
 
     A row that comes again gets its next view. A view depends only on the image and its number.
@@ -62,8 +64,7 @@ def with_views(features: Features, rows: np.ndarray, engine: Engine) -> Features
         entry = features.entries[row]
         seed = f"{entry.content_hash} view {views_of[row]} of version {views.VERSION}"
         views_of[row] += 1
-        sample = replace(entry.sample, view=views.View.random(seed))
-        added.append(Entry(sample, content_hash(seed.encode())))
+        added.append(viewed(entry, views.View.random(seed, changes)))
     joined = extract_again(features.entries + added, engine)
     computed = features.computed + joined.computed
     return replace(
@@ -72,6 +73,12 @@ def with_views(features: Features, rows: np.ndarray, engine: Engine) -> Features
         computed=computed,
         cached=len(joined.entries) - computed,
     )
+
+
+def viewed(entry: Entry, view: views.View) -> Entry:
+    """The image in that view, with a hash of its own by which its features are cached."""
+    key = content_hash(f"{entry.content_hash} {view}".encode())
+    return Entry(replace(entry.sample, view=view), key)
 
 
 def _held_to_its_hash(entry: Entry) -> Entry:

@@ -62,7 +62,7 @@ def _open_tflite(path: Path) -> Classify:
     (model_output,) = interpreter.get_output_details()
 
     def classify(images: np.ndarray) -> np.ndarray:
-        resized = decode(images[0].astype(np.uint8), int(model_input["shape"][1]))
+        resized = decode(images[0].astype(np.uint8), tuple(model_input["shape"][1:3].tolist()))
         interpreter.set_tensor(model_input["index"], resized[None].astype(np.float32))
         interpreter.invoke()
         return interpreter.get_tensor(model_output["index"])

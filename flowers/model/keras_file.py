@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from flowers.backbones.architecture import Backbone
+from flowers.backbones.architecture import Backbone, Shape
 from flowers.model import keras_archive
 from flowers.system import cache_folder
 from flowers.system.framework import load_keras, on_device
@@ -24,11 +24,11 @@ _VERSION = 1
 _TEMPLATE = "template.keras"
 
 
-def resized(images: Tensor, size: int) -> Tensor:
+def resized(images: Tensor, shape: Shape) -> Tensor:
     """The decoder's resize, in the graph. It rounds as well, which smooth pictures notice."""
     keras = load_keras()
     layer = keras.layers.Resizing(
-        size, size, antialias=True, data_format="channels_last", name="resize"
+        *shape, antialias=True, data_format="channels_last", name="resize"
     )
     return keras.ops.round(layer(images))
 
@@ -68,6 +68,6 @@ def _save_template(task: Task, backbone: Backbone, path: Path) -> None:
     keras = load_keras()
     with on_device("cpu"):
         images = keras.Input((None, None, 3), name="images")
-        features = backbone.build()(resized(images, backbone.identity.size))
+        features = backbone.build()(resized(images, backbone.identity.shape))
         probabilities = keras.layers.Dense(2, task.activation, name=HEAD)(features)
         keras.Model(images, probabilities, name="classifier").save(path)

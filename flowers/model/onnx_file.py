@@ -22,7 +22,7 @@ _INPUT = "images"
 
 def write(classifier: Classifier, path: Path) -> None:
     model = _convert(tracing.after_resizing(classifier, "resized", batch=None))
-    _put_resize_in_front(model.graph, classifier.identity.size)
+    _put_resize_in_front(model.graph, classifier.identity.shape)
     path.write_bytes(model.SerializeToString())
 
 
@@ -72,11 +72,11 @@ def _erfc(graph: "Graph", node: "Node", *_: object, **__: object) -> None:
     graph.replace_inputs(node, [one.output[0], erf.output[0]])
 
 
-def _put_resize_in_front(graph: "GraphProto", side: int) -> None:
+def _put_resize_in_front(graph: "GraphProto", size: tuple[int, int]) -> None:
     """tf2onnx can't translate TensorFlow's antialiased resize, so this is ONNX's own."""
     from onnx import TensorProto, helper
 
-    graph.initializer.append(helper.make_tensor("size", TensorProto.INT64, [2], [side, side]))
+    graph.initializer.append(helper.make_tensor("size", TensorProto.INT64, [2], size))
     nodes = [
         helper.make_node("Transpose", [_INPUT], ["planes"], perm=[0, 3, 1, 2]),
         # All four sizes, since ONNX Runtime's optimiser mishandles a Resize with `axes`.

@@ -16,9 +16,9 @@ def after_resizing(
     classifier: Classifier, input_name: str, batch: int | None
 ) -> "ConcreteFunction":
     """From float32 RGB 0-255 at the backbone's size to probabilities."""
-    tf, side = load_tensorflow(), classifier.identity.size
+    tf = load_tensorflow()
     backbone = classifier.keras_model.get_layer(keras_file.BACKBONE)
     head = classifier.keras_model.get_layer(keras_file.HEAD)
-    signature = [tf.TensorSpec((batch, side, side, 3), name=input_name)]
+    signature = [tf.TensorSpec((batch, *classifier.identity.shape, 3), name=input_name)]
     function = tf.function(lambda x: {OUTPUT: head(backbone(x))}, signature, autograph=False)
     return function.get_concrete_function()

@@ -110,7 +110,7 @@ def _columns(settings: Settings) -> dict[str, float | str]:
     columns: dict[str, float | str] = {}
     for name, value in settings.flat().items():
         is_number = isinstance(value, int | float) and not isinstance(value, bool)
-        can_be_none = name in ("split.folds", "data.limit")
+        can_be_none = name in ("split.folds", "data.limit", "model.size")
         if is_number and not can_be_none:
             columns[name] = value  # type: ignore[assignment]
         else:

@@ -106,14 +106,28 @@ def basis(metrics: JsonObject) -> str:
 def remarks(task: Task, metrics: JsonObject) -> list[str]:
     """What a reader must know beside the headline, or why there is none."""
     name, chosen_on = metrics["headline"], metrics.get("chosen_on", ())
+    found = [_on_fine_tuning(task, metrics)] if "finetune" in metrics else []
     if name is None:
-        return [_why_no_headline(metrics)]
-    found = []
+        return [_why_no_headline(metrics), *found]
     if f"baseline_{task.figure}" in metrics[name]:
         found.append(against_guessing(task, metrics[name]))
     if name in chosen_on:
         found.append("The sweep chose its winner on these images too, so this is optimistic.")
     return found
+
+
+def _on_fine_tuning(task: Task, metrics: JsonObject) -> str:
+    if not metrics["finetune"]["kept_epoch"]:
+        return "Fine-tuning didn't help on validation, so the model from before it was kept."
+    before = metrics["finetune"].get(f"test_{task.figure}_before")
+    if before is None:
+        return "The fine-tuned model was kept."
+    after, (low, high) = metrics[TEST][task.figure], metrics[TEST]["interval"]
+    return (
+        f"The fine-tuned model was kept. On the test images it scores {after:.1%}, against "
+        f"{before:.1%} before fine-tuning"
+        + (", which is within its 95% interval." if low <= before <= high else ".")
+    )
 
 
 def against_guessing(task: Task, score: JsonObject) -> str:

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from flowers.backbones.architecture import Identity
+from flowers.backbones.architecture import Identity, size_of
 from flowers.errors import FlowersError
 from flowers.model import keras_archive
 from flowers.model.classifier import Classifier
@@ -12,7 +12,7 @@ from flowers.system.storage import JsonObject
 from flowers.training.tasks import stored_task
 
 FORMAT_VERSION = 2
-"""Format 2 has what the first release would misread: several labels for an image."""
+"""Format 2 has what the first release would misread: several labels, or an oblong input."""
 
 # The names of the scores that aren't those of one split.
 CROSS_VALIDATION = "cross_validation"
@@ -38,10 +38,13 @@ def read(folder: Path) -> JsonObject:
 
 def classifier_of(folder: Path, metrics: JsonObject) -> Classifier:
     recorded = [name for name in keras_archive.CHECKSUM_NAMES if name in metrics]
+    backbone = dict(metrics["backbone"])
+    if isinstance(backbone["size"], list):
+        backbone["size"] = size_of(backbone["size"])
     return Classifier(
         task=stored_task(metrics),
         classes=metrics["classes"],
-        identity=Identity(**metrics["backbone"], version=metrics.get("backbone_version", 1)),
+        identity=Identity(**backbone, version=metrics.get("backbone_version", 1)),
         precision=metrics["precision"],
         model_path=folder.absolute() / MODEL,
         head_path=folder.absolute() / HEAD,

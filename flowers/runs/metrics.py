@@ -16,8 +16,9 @@ def metrics_of(outcome: Outcome) -> JsonObject:
     backbone = asdict(fitted.backbone.identity)
     backbone_version = backbone.pop("version")  # Format 1 has no more keys in `backbone`.
     thresholds = fitted.calibration.task.thresholds
+    is_square = isinstance(fitted.backbone.identity.size, int)
     metrics = {
-        "format_version": 1 if thresholds is None else FORMAT_VERSION,
+        "format_version": 1 if thresholds is None and is_square else FORMAT_VERSION,
         "task": data.task.name,
         "classes": data.selection.classes,
         "counts": data.selection.counts(),
@@ -44,6 +45,8 @@ def metrics_of(outcome: Outcome) -> JsonObject:
     }
     if thresholds is not None:
         metrics["thresholds"] = dict(zip(data.selection.classes, thresholds.tolist(), strict=True))
+    if data.changes is not None:
+        metrics["augmentation"] = sorted(data.changes)
     if fitted.finetuning:
         metrics["finetune"] = fitted.finetuning
     return metrics

@@ -3,10 +3,11 @@
 import statistics
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import fields
 from pathlib import Path
 
 from flowers.config.overrides import as_typed
-from flowers.sweeps.trial_record import Trial
+from flowers.sweeps.trial_record import Costs, Trial
 from flowers.system import console, csv_files
 
 _ROWS_SHOWN = 25
@@ -22,6 +23,8 @@ class Ranking:
         self._varied = [
             key for key in keys if len({_values(trial).get(key) for trial in trials}) > 1
         ]
+        compares_models = any(key.startswith("model") for key in self._varied)
+        self._costs = [cost.name for cost in fields(Costs)] if compares_models else []
 
     @property
     def idle_settings(self) -> list[str]:
@@ -50,6 +53,7 @@ class Ranking:
             "validation_loss",
             "status",
             "error",
+            *self._costs,
         )
         rows = (
             (
@@ -60,6 +64,7 @@ class Ranking:
                 trial.loss,
                 "failed" if trial.error else "ok",
                 trial.error,
+                *self._costs_of(trial),
             )
             for trial in (*self.ranked, *self.failed)
         )
@@ -67,14 +72,29 @@ class Ranking:
 
     def table(self) -> str:
         rows = [
-            (trial.name, *_cells(trial, self._varied), f"{trial.figure:.1%}", f"{trial.loss:.4f}")
+            (
+                trial.name,
+                *_cells(trial, self._varied),
+                f"{trial.figure:.1%}",
+                f"{trial.loss:.4f}",
+                *self._costs_of(trial),
+            )
             for trial in self.ranked
         ]
-        header = ("trial", *self._varied, "validation", "loss")
+        header = (
+            "trial",
+            *self._varied,
+            "validation",
+            "loss",
+            *(cost.replace("_", " ") for cost in self._costs),
+        )
         text = console.columns([header, *rows[:_ROWS_SHOWN]])
         if len(rows) > _ROWS_SHOWN:
             text += f"\n  ... sweep.csv has all {len(rows):,}."
         return text
+
+    def _costs_of(self, trial: Trial) -> list[object]:
+        return [getattr(trial.costs, cost, None) or "" for cost in self._costs]
 
     def spread_table(self) -> str:
         """For each choice of the other settings, the mean and spread over splits.

@@ -24,6 +24,7 @@ class SharedData:
             data_settings(settings),
             settings.model,
             settings.train.views,
+            bool(settings.train.blocks),
             settings.device,
             settings.cluster,
         )

@@ -1,7 +1,7 @@
 """trial.json: what a finished or failed trial leaves for the ranking."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from flowers.sweeps.plan import FORMAT_VERSION
@@ -10,6 +10,15 @@ from flowers.system import storage
 RECORD = "trial.json"
 _TIE_BREAK = 1e-7
 _FIRST_RELEASES_FIGURE = "accuracy"
+
+
+@dataclass(frozen=True)
+class Costs:
+    seconds: float
+    """Of the trial, which is quicker if it finds its features in the cache."""
+    ms_an_image: float | None
+    """Of the backbone, with the whole device at work."""
+    model_mb: float
 
 
 @dataclass(frozen=True)
@@ -25,6 +34,8 @@ class Trial:
     split_hash: str = ""
     """The same for trials with the same images in each split, whatever their settings."""
     error: str | None = None
+    costs: Costs | None = None
+    """Known in a sweep that may compare models."""
 
     @property
     def objective(self) -> float:
@@ -44,6 +55,7 @@ class Trial:
             data_hash=stored["contest"],
             split_hash=stored.get("split", ""),
             error=stored["error"],
+            costs=Costs(**stored["costs"]) if stored.get("costs") else None,
         )
 
     def save(self, folder: Path) -> None:
@@ -57,5 +69,6 @@ class Trial:
             "contest": self.data_hash,
             "split": self.split_hash,
             "error": self.error,
+            "costs": asdict(self.costs) if self.costs else None,
         }
         storage.write_json(folder / RECORD, stored)

@@ -1,6 +1,8 @@
 """Runs the trials of a sweep, one for each call from Hydra."""
 
 import os
+import re
+import time
 import traceback
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,15 +15,17 @@ from flowers.config.command import Command
 from flowers.config.launch import Launch
 from flowers.config.overrides import own_search_path
 from flowers.config.search_path import SearchPath
+from flowers.engines.computing import seconds_an_image
 from flowers.errors import CantContinue, FlowersError, explained_os_errors
 from flowers.settings import Settings
 from flowers.sweeps.plan import SweepPlan
 from flowers.sweeps.shared_data import SharedData, data_settings
-from flowers.sweeps.trial_record import RECORD, Trial
+from flowers.sweeps.trial_record import RECORD, Costs, Trial
 from flowers.system import console, process, storage
 from flowers.system.run_files import METRICS
 from flowers.training.finetune.plan import CheckpointPlan
 from flowers.training.job import Job, Role
+from flowers.training.prepared import Prepared
 
 
 @dataclass(frozen=True)
@@ -72,7 +76,9 @@ class TrialRunner:
     def _train(self, trial: Trial, settings: Settings, folder: Path) -> Trial:
         (folder / METRICS).unlink(missing_ok=True)  # Left if it was killed at its very end.
         job = self.job(settings, folder, trial.overrides, Role.TRIAL)
+        began = time.monotonic()
         metrics = pipeline.train(job, self.data).metrics
+        seconds = time.monotonic() - began
         if metrics["headline"] is None:
             raise FlowersError(
                 "There are no validation images to rank trials on, or only copies of training "
@@ -87,7 +93,19 @@ class TrialRunner:
             figure_name=data.task.figure,
             data_hash=storage.short_hash(data_settings(settings), split_hash),
             split_hash=split_hash,
+            costs=_costs(data, seconds) if self._compares_models() else None,
         )
+
+    def _compares_models(self) -> bool:
+        is_swept = re.compile(r"\+*model[\w.]*=.*[,(]")
+        return self.launch.is_sweep_by_config or any(map(is_swept.match, self.plan.arguments))
+
+
+def _costs(data: Prepared, seconds: float) -> Costs:
+    backbone = data.engine.backbone
+    parameters = backbone.parameters + (backbone.identity.width + 1) * len(data.selection.classes)
+    milliseconds = None if data.engine.remote else round(1000 * seconds_an_image(data.engine), 1)
+    return Costs(round(seconds, 1), milliseconds, round(4 * parameters / 1e6, 1))
 
 
 def _require_same(earlier: Trial, overrides: list[str]) -> None:

@@ -14,7 +14,7 @@ from flowers.system.storage import JsonObject
 from flowers.training.fold_plan import FoldPlan, for_calibration
 from flowers.training.head import Head
 from flowers.training.prepared import Prepared
-from flowers.training.ridge import Start
+from flowers.training.ridge import Start, fit_start
 from flowers.training.tasks import FEWEST_TO_CHOOSE, Calibration, Task
 from flowers.training.trainer import Epoch, Trainer
 
@@ -78,16 +78,21 @@ class Experiment:
         self._trainer = Trainer(classes, settings.train.of_head, settings.seed, data.engine.device)
 
     def fit(
-        self, on_epoch: Callable[[Epoch], object], fallback: Calibration | None = None
+        self, on_epoch: Callable[[Epoch], object], before_tuning: Fitted | None = None
     ) -> Fitted:
         """Train and calibrate a head. No test image or label takes part.
 
-        With too few validation images to calibrate on, folds take their place. With a
-        `fallback` there are no folds, and it stands in where validation is very small.
+        With too few validation images to calibrate on, folds take their place. But training
+        images flatter a backbone that has learned them, so after fine-tuning nothing is chosen on
+        them, and the choices from `before_tuning` stand in.
         """
         data, validation = self._data, self._data.clean_rows(VALIDATION)
         train = data.augmented(data.selection.rows(TRAIN))
-        start = data.start_for(train)
+        fallback = before_tuning.calibration if before_tuning else None
+        if before_tuning:
+            start = fit_start(train, self._trainer.classes, data.final_width, before_tuning.start)
+        else:
+            start = data.start_for(train)
         with console.progress("Training", total=self._trainer.settings.epochs) as bar:
 
             def show(epoch: Epoch) -> None:

@@ -29,6 +29,8 @@ class Prepared:
     pixels: TrainedPixels
     final_width: int | None
     """The number of features in the final pool, if the head is to choose among the features."""
+    changes: frozenset[str] | None = None
+    """Those that augmentation may make. None in a run that has none."""
     starts: dict[tuple[object, str], Start] = field(default_factory=dict)
 
     def labelled(self, rows: np.ndarray) -> LabelledFeatures:

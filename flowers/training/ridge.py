@@ -14,8 +14,6 @@ from flowers.backbones.architecture import ALL_BLOCKS, FINAL_POOL
 from flowers.training.head import Head, LabelledFeatures, Scaling
 from flowers.training.tasks import Task
 
-_SAMPLING_POWER = 0.5
-"""A sample takes from each class in proportion to its size to this power."""
 _PENALTIES = 0.025 * 2.0 ** np.arange(11)
 _MOST_TO_CHOOSE_ON, _MOST_CLASSES_TO_CHOOSE_ON = 600, 60
 _SHARD_SIZES, _IMAGES_A_CLASS = (1000, 3000), 40
@@ -47,16 +45,26 @@ class _Choice:
     """(images, classes): each image's scores from a fit to the others."""
 
 
-def fit_start(train: LabelledFeatures, classes: int, final_width: int | None = None) -> Start:
-    """With `final_width`, it also chooses how far to rely on that many last features."""
+def fit_start(
+    train: LabelledFeatures, classes: int, final_width: int | None = None, like: Start | None = None
+) -> Start:
+    """With `final_width`, it also chooses how far to rely on that many last features.
+
+    With `like`, it keeps that one's choices.
+    """
     task, scaling = train.task, Scaling.standardising(train)
     # A copy would vouch for its original, and make the weakest penalty look best.
     _, first_of_family = np.unique(train.families_of(train.rows), return_index=True)
     originals = train.rows[np.sort(first_of_family)]
-    sample = _some_of_each_class(_of_few_classes(originals, train), train, _MOST_TO_CHOOSE_ON)
+    sample = some_of_each_class(_of_few_classes(originals, train), train, _MOST_TO_CHOOSE_ON)
     features = scaling.apply(train.matrix[sample])
     present, labels = task.among_present(train.labels[sample])
-    choice = _choose(task, features, labels, len(present), final_width)
+    choices = _choices(task, features, labels, len(present), final_width)
+    if like:
+        choices = [
+            one for one in choices if (one.features, one.penalty) == (like.features, like.penalty)
+        ]
+    choice = min(choices, key=lambda one: one.error)
     scaling = _shared_out(scaling, features, final_width, choice.final_share)
     calibration = task.calibrate(task.rough_logits(choice.left_out), labels)
 
@@ -76,7 +84,9 @@ def fit_start(train: LabelledFeatures, classes: int, final_width: int | None = N
     sizes = np.maximum(train.class_sizes(classes), 1)
     boost = task.boost(as_logits(choice.left_out), labels, sizes[present])
     rarity = np.log(sizes.max() / sizes).astype(np.float32)
-    return Start(head, scaling, choice.features, choice.penalty, boost * rarity)
+    return Start(
+        head, scaling, choice.features, choice.penalty, like.boost if like else boost * rarity
+    )
 
 
 def _shards(rows: np.ndarray, train: LabelledFeatures, classes: int) -> list[np.ndarray]:
@@ -104,21 +114,23 @@ def _of_few_classes(rows: np.ndarray, train: LabelledFeatures) -> np.ndarray:
     return rows[np.isin(train.strata_of(rows), evenly_spaced(by_size, _MOST_CLASSES_TO_CHOOSE_ON))]
 
 
-def _some_of_each_class(rows: np.ndarray, train: LabelledFeatures, most: int) -> np.ndarray:
-    """At most so many. Large classes give up a greater share of their images than small ones."""
+def some_of_each_class(
+    rows: np.ndarray, train: LabelledFeatures, most: int, power: float = 0.5
+) -> np.ndarray:
+    """At most so many, from each class in proportion to its size to this power."""
     if len(rows) <= most:
         return rows
     strata = train.strata_of(rows)
     order = np.argsort(strata, kind="stable")
     place_in_class = np.arange(len(rows)) - np.searchsorted(strata[order], strata[order])
-    priority = place_in_class / np.bincount(strata)[strata[order]] ** _SAMPLING_POWER
+    priority = place_in_class / np.bincount(strata)[strata[order]] ** power
     return rows[np.sort(order[np.argsort(priority, kind="stable")[:most]])]
 
 
-def _choose(
+def _choices(
     task: Task, features: np.ndarray, labels: np.ndarray, classes: int, final_width: int | None
-) -> _Choice:
-    """The blend of features and the penalty with the least leave-one-out error."""
+) -> list[_Choice]:
+    """Each blend of features with each penalty, and its leave-one-out error."""
     early_gram, final_gram = (part @ part.T for part in _early_and_final(features, final_width))
     final_shares: dict[str | None, float] = {None: 1}
     if final_width:
@@ -135,7 +147,7 @@ def _choose(
         for penalty, scores in _left_out(gram, targets, weights):
             error = weights @ np.square(scores - targets).sum(axis=1)
             choices.append(_Choice(error, name, final_share, penalty, scores))
-    return min(choices, key=lambda choice: choice.error)
+    return choices
 
 
 def _left_out(

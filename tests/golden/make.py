@@ -32,8 +32,10 @@ if __name__ == "__main__":
             (features,) = network.forward_head(
                 network.forward_features(image[None]), pre_logits=True
             )
-        elif model == "dinov2":
-            (tokens,) = dinov2(weights)(image[None]).last_hidden_state
+        elif model.startswith("dinov2"):
+            (tokens,) = dinov2(weights, 768 if model == "dinov2_base" else 384)(
+                image[None]
+            ).last_hidden_state
             features = torch.cat([tokens[0], tokens[1:].mean(dim=0)])
         else:
             (features,) = inception(weights)(normalize(to_tensor(picture(299)), 0.5, 0.5)[None])

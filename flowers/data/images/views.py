@@ -1,12 +1,16 @@
 """Augmentation: a seeded crop, flip and change of brightness."""
 
 import random
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
 from PIL import Image
 
 VERSION = 1
 """Raised when a seed would give another view, which retires the features of cached views."""
+CROP, MIRROR, BRIGHTNESS = "crop", "mirror", "brightness"
+ALL_CHANGES = frozenset((CROP, MIRROR, BRIGHTNESS))
+
 _SMALLEST_AREA, _MOST_STRETCH, _MOST_BRIGHTER = 0.35, 4 / 3, 1.25
 
 
@@ -22,7 +26,7 @@ class View:
     brightness: float = 1
 
     @classmethod
-    def random(cls, seed: str) -> "View":
+    def random(cls, seed: str, changes: Collection[str] = ALL_CHANGES) -> "View":
         draw = random.Random(seed).random  # The one method that is the same in every Python.
         area = _SMALLEST_AREA + (1 - _SMALLEST_AREA) * draw()
         stretch = _MOST_STRETCH ** (2 * draw() - 1)
@@ -30,7 +34,20 @@ class View:
         left, top = (1 - width) * draw(), (1 - height) * draw()
         is_mirrored = draw() < 0.5
         brightness = _MOST_BRIGHTER ** (2 * draw() - 1)
-        return cls(left, top, width, height, is_mirrored, brightness)
+        crop = cls(left, top, width, height) if CROP in changes else cls()
+        return replace(
+            crop,
+            is_mirrored=is_mirrored and MIRROR in changes,
+            brightness=brightness if BRIGHTNESS in changes else 1,
+        )
+
+    @classmethod
+    def showing(cls, change: str, seed: str) -> "View":
+        """With that change alone, which is sure to be made."""
+        view = cls.random(seed, [change])
+        if change == BRIGHTNESS:
+            return cls(brightness=_MOST_BRIGHTER if view.brightness > 1 else 1 / _MOST_BRIGHTER)
+        return cls(is_mirrored=True) if change == MIRROR else view
 
     def apply(self, image: Image.Image, size: tuple[int, int]) -> Image.Image:
         """This view of the picture, at `size` as (width, height)."""

@@ -7,19 +7,19 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 
-def pictures(size: int) -> Iterator[np.ndarray]:
+def pictures(height: int, width: int) -> Iterator[np.ndarray]:
     """Line art, and overlapping shapes at every scale, which have the statistics of photos.
 
-    Each is uint8 (size, size, 3).
+    Each is uint8 (height, width, 3).
     """
-    rng = random.Random(0)
+    rng, size = random.Random(0), max(height, width)
     canvases = [
         _shapes(rng, 2 * size, number, palette)
         for number in (10, 40, 150, 600, 2000, 8000)
         for palette in ("any", "saturated", "grey")
     ]
     canvases += [_lines(rng, 2 * size, number) for number in (8, 50)]
-    return (np.asarray(canvas.reduce(2)) for canvas in canvases)
+    return (np.asarray(canvas.reduce(2).crop((0, 0, width, height))) for canvas in canvases)
 
 
 def _colour(rng: random.Random, palette: str) -> tuple[int, ...]:

@@ -41,7 +41,9 @@ def _observe(model: Model, layers: list[Layer]) -> tuple[list[np.ndarray], list[
     probes = [ops.reduce_max(node, _ALL_BUT_CHANNELS) for node in outputs]
     probes += [ops.reduce_mean(node, _ALL_BUT_CHANNELS) for node in inputs]
     measure = openvino.Core().compile_model(translation.graph(probes), "CPU", TRUE_FLOAT32)
-    by_picture = [measure(picture[None]).to_tuple() for picture in pictures(model.input_shape[1])]
+    by_picture = [
+        measure(picture[None]).to_tuple() for picture in pictures(*model.input_shape[1:3])
+    ]
     by_probe = [np.stack(values) for values in zip(*by_picture, strict=True)]
     return by_probe[: len(layers)], by_probe[len(layers) :]
 

@@ -3,12 +3,12 @@
 import math
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import astuple, dataclass, field, replace
+from dataclasses import astuple, dataclass, field, fields, replace
 from itertools import chain, islice, takewhile
 
 import numpy as np
 
-from flowers.data.samples import TRAIN, VALIDATION
+from flowers.data.samples import TEST, TRAIN, VALIDATION
 from flowers.engines.choosing import choose_engine
 from flowers.engines.engine import Engine
 from flowers.errors import Diverged
@@ -26,6 +26,7 @@ from flowers.training.trainer import Epoch
 
 _DIVERGED = "Fine-tuning diverged, and stops here. Lower train.learning_rate."
 _STEPS_TIMED = 4
+_MOST_LOSS_OVER_A_GUESS = 10
 _FORWARD_COST = 0.5
 """What scoring or extracting an image costs, roughly, as a share of training on one."""
 
@@ -36,17 +37,11 @@ class _Progress:
 
     train: list[np.ndarray] = field(default_factory=list)
     validation: list[np.ndarray] = field(default_factory=list)
-    best_weights: list[np.ndarray] = field(default_factory=list)
     state: list[np.ndarray] = field(default_factory=list)
 
     def scores(self, epoch: int) -> tuple[Score, Score | None]:
         validation = Score(*self.validation[epoch - 1].tolist()) if self.validation else None
         return Score(*self.train[epoch - 1].tolist()), validation
-
-    def best_epoch(self) -> int:
-        """The number of the best epoch on validation, or without validation of the last."""
-        ranks = [Score(*pair).rank for pair in self.validation]
-        return ranks.index(max(ranks)) + 1 if ranks else len(self.train)
 
 
 def finetune(
@@ -66,17 +61,18 @@ def finetune(
         f"If it stops: {checkpoint.how_to_resume()}"
     )
     if not len(data.clean_rows(VALIDATION)):
-        console.warn("There are no validation images, so the last epoch is kept, however it does.")
-    before = _validation(data, start)
+        console.warn("There are no validation images, so the tuned model is kept, however it does.")
+    before = _score(data, start, VALIDATION)
     epochs_shown = settings.train.of_head.epochs  # The curves go on from those of the first head.
-    progress = _Progress(**checkpoint.load(tuner.setup))
+    saved = checkpoint.load(tuner.setup)
+    progress = _Progress(*(saved.get(part.name, []) for part in fields(_Progress)))
     for number in _epochs(tuner, progress, checkpoint, data, settings.train.epochs):
         on_epoch(Epoch(epochs_shown + number, *progress.scores(number)))
     epochs_shown += len(progress.train)
 
     tuned = None
     if progress.train:
-        tuner.restore_weights(progress.best_weights)
+        tuner.restore_state(progress.state)  # An epoch that diverged has moved on from it.
         tuned_engine = choose_engine(tuner.backbone(), settings.model.precision, engine.device)
         tuned = _with_new_head(data, tuned_engine, start, settings, on_epoch, epochs_shown)
     if tuned and before and not _is_better(data, tuned, before):
@@ -85,10 +81,17 @@ def finetune(
         "blocks": tuner.blocks,
         "precision": tuner.policy,
         "epochs": len(progress.train),
-        "kept_epoch": progress.best_epoch() if tuned else 0,
+        "kept_epoch": len(progress.train) if tuned else 0,
         f"validation_{data.task.figure}_before": before.value if before else None,
     }
     return replace(tuned or start, finetuning=summary)
+
+
+def with_test_score_before(data: Prepared, kept: Fitted, start: Fitted) -> Fitted:
+    """Only to tell whether fine-tuning helped. The model has been chosen by now."""
+    before = _score(data, start, TEST)
+    figure = {f"test_{data.task.figure}_before": before.value if before else None}
+    return replace(kept, finetuning={**(kept.finetuning or {}), **figure})
 
 
 def _with_new_head(
@@ -108,8 +111,7 @@ def _with_new_head(
     try:
         fitted = Experiment(tuned, settings).fit(
             lambda epoch: on_epoch(replace(epoch, number=epochs_shown + epoch.number)),
-            # Folds of the training images would flatter a backbone that has learned them.
-            fallback=start.calibration,
+            before_tuning=start,
         )
     except Diverged:
         console.warn(_DIVERGED)
@@ -118,7 +120,7 @@ def _with_new_head(
 
 
 def _is_better(data: Prepared, tuned: Fitted, before: Score) -> bool:
-    after = _validation(data, tuned)
+    after = _score(data, tuned, VALIDATION)
     assert after is not None
     is_better = after.rank > before.rank
     console.say(
@@ -128,8 +130,8 @@ def _is_better(data: Prepared, tuned: Fitted, before: Score) -> bool:
     return is_better
 
 
-def _validation(data: Prepared, fitted: Fitted) -> Score | None:
-    rows = data.clean_rows(VALIDATION)
+def _score(data: Prepared, fitted: Fitted, split: str) -> Score | None:
+    rows = data.clean_rows(split)
     if not len(rows):
         return None
     return fitted.head.score(
@@ -153,17 +155,23 @@ def _epochs(
         bar = console.progress(f"Epoch {number}", steps, total=tuner.steps, unit=" steps")
         scores = list(takewhile(lambda score: math.isfinite(score.loss), bar))
         are_weights_finite = all(np.isfinite(weight).all() for weight in tuner.weights())
-        if len(scores) < tuner.steps or not are_weights_finite:
+        if len(scores) < tuner.steps or not are_weights_finite or _is_wild(data, scores):
             console.warn(_DIVERGED)
             return
         progress.train.append(np.mean([astuple(score) for score in scores], axis=0))
         if validation := tuner.validate():
             progress.validation.append(np.array(astuple(validation)))
         progress.state = tuner.state()
-        if progress.best_epoch() == number:
-            progress.best_weights = tuner.weights()
         checkpoint.save(vars(progress), tuner.setup)
         yield number
+
+
+def _is_wild(data: Prepared, scores: list[Score]) -> bool:
+    """A new head can hide such damage from a few validation images."""
+    labels = data.selection.labels[data.selection.rows(TRAIN)[:1]]
+    guess = data.task.probabilities(np.zeros((1, len(data.selection.classes))))
+    most = _MOST_LOSS_OVER_A_GUESS * data.task.score(guess, labels).loss
+    return bool(np.mean([score.loss for score in scores]) > most)
 
 
 def _work_in_epochs(data: Prepared, epochs: int) -> float:

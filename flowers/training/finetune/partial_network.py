@@ -5,8 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from flowers.backbones import find_architecture, own_network
 from flowers.backbones.architecture import Backbone
 from flowers.backbones.cut import Cut
+from flowers.backbones.layers import layers_by_path
 from flowers.data.images.decode import decode
 from flowers.data.samples import Sample
 from flowers.engines.batches import FixedBatches
@@ -15,6 +17,7 @@ from flowers.engines.engine import INT8, Engine, Network
 from flowers.engines.predictors import OnOneDevice
 from flowers.errors import UnreadableImage, changed_in_mid_run
 from flowers.system.framework import with_precision
+from flowers.system.keras_types import Model
 from flowers.system.parallel import batched, ordered_map, usable_cores
 
 _BATCH_SIZES = {"cpu": 16, "gpu": 64}
@@ -23,21 +26,19 @@ _BATCH_SIZES = {"cpu": 16, "gpu": 64}
 class PartialNetwork:
     """On a CPU, an engine runs the frozen layers and `top` is the rest. Otherwise `top` is all."""
 
-    def __init__(self, backbone: Backbone, last_frozen: str, engine: Engine, policy: str) -> None:
+    def __init__(self, backbone: Backbone, blocks: int, engine: Engine, policy: str) -> None:
         model = backbone.build()
-        cut = Cut(model, last_frozen)
-        for layer in set(model.layers) - set(cut.upper_layers):
-            layer.trainable = False
+        last_frozen = _freeze_all_but_top(model, backbone.identity.name, blocks)
         self._frozen: Network | None = None
-        has_frozen_layers = last_frozen != model.layers[0].name
-        if engine.device == "cpu" and has_frozen_layers and has_openvino():
+        if last_frozen and engine.device == "cpu" and has_openvino():
+            cut = Cut(model, last_frozen)
             trained = with_precision(cut.upper(), policy)
             self.top = cut.fed_by_lower(trained)
             self._frozen = _start_lower_part(backbone, last_frozen, cut.width, engine)
         else:
             self.top = trained = with_precision(model, policy)
-        self._trained_layers = [layer for layer in trained.layers if layer.trainable_weights]
-        self._size = backbone.identity.size
+        self._layers = layers_by_path(trained)
+        self._shape = backbone.identity.shape
         self._batch_size = _BATCH_SIZES[engine.device]
         self._predict = FixedBatches(OnOneDevice(self.top, engine.device), self._batch_size)
 
@@ -46,7 +47,7 @@ class PartialNetwork:
 
         def prepare(sample: Sample) -> np.ndarray:
             try:
-                pixels = decode(sample.content(), self._size, sample.view)
+                pixels = decode(sample.content(), self._shape, sample.view)
             except UnreadableImage as error:
                 raise changed_in_mid_run(sample.name, error) from error
             return self._frozen([pixels])[0] if self._frozen else pixels
@@ -58,8 +59,23 @@ class PartialNetwork:
         return map(self._predict, batched(self.inputs(samples), self._batch_size))
 
     def trained_weights(self) -> dict[str, list[np.ndarray]]:
-        """By the name of each layer that is trained."""
-        return {layer.name: layer.get_weights() for layer in self._trained_layers}
+        """By the path of each layer that is trained."""
+        return {
+            path: layer.get_weights()
+            for path, layer in self._layers.items()
+            if layer.trainable_weights
+        }
+
+
+def _freeze_all_but_top(model: Model, name: str, blocks: int) -> str | None:
+    """Returns the last frozen layer's name, if the network can be cut there."""
+    if name == own_network.NAME:
+        own_network.freeze_all_but_top(model, blocks)
+        return None
+    last_frozen = find_architecture(name).block_inputs[-blocks]
+    for layer in set(model.layers) - set(Cut(model, last_frozen).upper_layers):
+        layer.trainable = False
+    return None if last_frozen == model.layers[0].name else last_frozen
 
 
 def _start_lower_part(backbone: Backbone, last_frozen: str, width: int, engine: Engine) -> Network:
@@ -71,5 +87,5 @@ def _start_lower_part(backbone: Backbone, last_frozen: str, width: int, engine: 
     )
     network = cpu_engine(lower, "auto" if engine.precision == INT8 else "float32").start(1)
     # An engine's first call sets things up, so it is made before threads share the engine.
-    network([np.zeros((identity.size, identity.size, 3), np.uint8)])
+    network([np.zeros((*identity.shape, 3), np.uint8)])
     return network

@@ -49,7 +49,8 @@ class TunedModel(keras.Model):  # type: ignore[name-defined]
         self.optimizer.build(self.trainable_variables)
 
     def call(self, inputs: Tensor) -> Tensor:
-        return self.layer(self.top(keras.ops.cast(inputs, "float32")))
+        # In a user's network, `training` would move statistics and draw unsaved random numbers.
+        return self.layer(self.top(keras.ops.cast(inputs, "float32"), training=False))
 
     def compute_loss(
         self, x: Tensor, y: Tensor, y_pred: Tensor, *_: object, **__: object

@@ -10,13 +10,14 @@ from pathlib import Path
 
 import numpy as np
 
-from flowers.backbones import find_architecture, open_backbone
+from flowers.backbones import number_of_blocks, open_backbone, shape_of_crops
 from flowers.backbones.architecture import Backbone
-from flowers.data.images.views import View
+from flowers.backbones.layers import layers_by_path
+from flowers.data.images.views import CROP, View
 from flowers.data.samples import TRAIN, VALIDATION, Sample, content_hash
 from flowers.engines import compiling, memory
 from flowers.engines.engine import FLOAT32, INT8, Engine
-from flowers.settings import Settings
+from flowers.settings import ModelSettings, Settings
 from flowers.system import framework
 from flowers.system.keras_types import Model
 from flowers.system.parallel import batched
@@ -36,17 +37,16 @@ class Tuner:
         from flowers.training.head_layer import HeadLayer
 
         self._data, self._settings, self._rows = data, settings, data.selection.rows(TRAIN)
-        architecture = find_architecture(settings.model.name)
-        self.blocks = min(settings.train.blocks, len(architecture.block_inputs))
+        self._changes = data.changes or frozenset()
+        self.blocks = min(settings.train.blocks, number_of_blocks(settings.model.name))
         self.policy = _policy(engine)
         self.setup = f"{engine.device.upper()} in {self.policy}"
         self._batch_size = min(settings.train.batch_size, len(self._rows))
         self.steps = math.ceil(len(self._rows) / self._batch_size)
-        small = open_backbone(settings.model, architecture.tuning_size)
-        last_frozen = architecture.block_inputs[-self.blocks]
+        backbone = _for_views(engine.backbone, settings.model, self._changes)
         is_long_job = settings.train.epochs * len(self._rows) >= compiling.FEWEST_IMAGES_TO_TRAIN
         with memory.explained(), framework.on_device(engine.device):
-            self._network = PartialNetwork(small, last_frozen, engine, self.policy)
+            self._network = PartialNetwork(backbone, self.blocks, engine, self.policy)
             layer = HeadLayer(data.task, *start.kernel.shape)
             train = data.augmented(self._rows)
             scaling = Scaling.standardising(train)
@@ -72,7 +72,7 @@ class Tuner:
             yield self._model.step(np.stack(batch), self._data.selection.labels[rows[step]], rate)
 
     def validate(self) -> Score | None:
-        """Score whole pictures at the size of the crops, which is enough to compare epochs."""
+        """Score whole pictures at the size of the crops, which is enough to follow the curve."""
         selection, rows = self._data.selection, self._data.clean_rows(VALIDATION)
         if not len(rows):
             return None
@@ -87,8 +87,9 @@ class Tuner:
 
         def build() -> Model:
             model = pretrained.build()
-            for name, weights in tuned.items():
-                model.get_layer(name).set_weights(weights)
+            layers = layers_by_path(model)
+            for path, weights in tuned.items():
+                layers[path].set_weights(weights)
             return model
 
         hashes = [content_hash(weight) for weights in tuned.values() for weight in weights]
@@ -102,10 +103,6 @@ class Tuner:
     def state(self) -> list[np.ndarray]:
         """The weights, then all else that the next step depends on."""
         return [variable.numpy() for variable in self._model.state()]
-
-    def restore_weights(self, weights: Sequence[np.ndarray]) -> None:
-        for variable, value in zip(self._model.top.trainable_variables, weights, strict=True):
-            variable.assign(value)
 
     def restore_state(self, state: Sequence[np.ndarray]) -> None:
         for variable, value in zip(self._model.state(), state, strict=True):
@@ -122,7 +119,14 @@ class Tuner:
         for row in rows:
             entry = self._data.selection.entries[row]
             seed = f"{entry.content_hash} {self._settings.seed} {epoch}"
-            yield replace(entry.sample, view=View.random(seed))
+            yield replace(entry.sample, view=View.random(seed, self._changes))
+
+
+def _for_views(backbone: Backbone, settings: ModelSettings, changes: frozenset[str]) -> Backbone:
+    shape = shape_of_crops(backbone.identity)
+    if CROP not in changes or shape == backbone.identity.shape:
+        return backbone
+    return open_backbone(replace(settings, size=list(shape)))
 
 
 def _schedule(progress: float) -> float:
