@@ -6,7 +6,7 @@ from pathlib import Path
 
 NAMES = (
     *("speed", "engines", "sweeps", "gpu", "dinov2"),
-    *("suite", "accuracy", "choices", "views", "copies", "audit", "exports"),
+    *("suite", "accuracy", "choices", "views", "copies", "audit", "unfamiliar", "exports"),
 )
 
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from flowers.errors import FlowersError, explained_os_errors
 from flowers.runs.run import Run
+from flowers.system import wording
 from flowers.system.framework import float32_by_default
 from flowers.system.keras_types import Dataset
 from flowers.system.storage import user_path
@@ -55,7 +56,8 @@ def train(
         settings["data.path"] = paths if len(paths) > 1 else paths[0]
     else:
         arrays = data
-    with explained_os_errors(), float32_by_default():
+    in_python = {"hydra.run.dir": "output", "data.path": "data"}
+    with wording.naming(in_python), explained_os_errors(), float32_by_default():
         search_path, typed = SearchPath.take_from(overrides)
         every = [*map(quote_typed, typed), *overrides_of(settings)]
         working_folder = Path.cwd()

@@ -65,7 +65,8 @@ def prepare(settings: Settings, source: Source | None = None) -> Prepared:
         )
         if settings.train.views or settings.train.blocks:
             data = _augmented(data, settings.train.views)
-        data.start_for(data.augmented(selection.rows(TRAIN)))  # While Keras may still be loading.
+        # Both are kept, and Keras may still be loading.
+        _ = data.start_for(data.augmented(selection.rows(TRAIN))), data.familiarity
     return data
 
 

@@ -34,6 +34,10 @@ def require_at_least_one(**numbers: int | None) -> None:
         _require(number is None or number >= 1, name, "at least 1", number)
 
 
+def require_confidence(lowest: float) -> None:
+    _require(0 <= lowest <= 1, "--min-confidence", "from 0 to 1", lowest)
+
+
 def _compiled(pattern: str, setting: str) -> re.Pattern[str]:
     try:
         return re.compile(pattern)

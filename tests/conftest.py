@@ -96,3 +96,17 @@ def cli(capfd, monkeypatch):
         return output
 
     return call
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """It can reach nothing but this machine's loopback address."""
+    from playwright.sync_api import sync_playwright
+
+    names = ("chromium", "chromium-browser", "google-chrome")
+    chromium = next(filter(None, map(shutil.which, names)), None)
+    if not chromium:
+        pytest.skip("Chromium isn't installed")
+    rules = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=[rules])

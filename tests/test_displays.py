@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 import requests
 from helpers import draw_folder, free_port, noise, put, rows, train
-from playwright.sync_api import sync_playwright
 
 from flowers.system import csv_files
 
@@ -30,35 +29,21 @@ def hostile(photos, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def visit():
-    chromium = (
-        shutil.which("chromium")
-        or shutil.which("chromium-browser")
-        or shutil.which("google-chrome")
-    )
-    if not chromium:
-        pytest.skip("Chromium isn't installed")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=chromium, args=["--host-resolver-rules=MAP * ~NOTFOUND"]
-        )
+def visit(browser):
+    def open_report(run):
+        page, surprises = browser.new_page(viewport={"width": 1000, "height": 800}), []
+        for event in ("request", "dialog", "console"):
+            page.on(event, surprises.append)
+        page.goto((run.folder / "report.html").absolute().as_uri())
+        assert [
+            one for one in surprises if not getattr(one, "url", "").startswith(("file:", "data:"))
+        ] == []
+        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+        assert page.evaluate("document.documentElement.scrollWidth") <= 1000
+        assert page.locator("#classes tbody tr").count() == len(run.classes)
+        return page
 
-        def open_report(run):
-            page, surprises = browser.new_page(viewport={"width": 1000, "height": 800}), []
-            for event in ("request", "dialog", "console"):
-                page.on(event, surprises.append)
-            page.goto((run.folder / "report.html").absolute().as_uri())
-            assert [
-                one
-                for one in surprises
-                if not getattr(one, "url", "").startswith(("file:", "data:"))
-            ] == []
-            assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-            assert page.evaluate("document.documentElement.scrollWidth") <= 1000
-            assert page.locator("#classes tbody tr").count() == len(run.classes)
-            return page
-
-        yield open_report
+    return open_report
 
 
 def test_the_report_of_two_classes_keeps_names_as_text(hostile, visit):

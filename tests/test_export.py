@@ -1,14 +1,20 @@
 import json
 import re
+import shutil
 import sys
+import threading
 from dataclasses import replace
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import CLASSES, ROOT, process, put, train
+from helpers import CLASSES, ROOT, process, put, source, train
 from PIL import Image
 
+from flowers import FlowersError
+from flowers.model.export import export
 from flowers.model.formats import FORMATS
 
 OUTPUTS = {
@@ -41,13 +47,25 @@ def test_a_fine_tuned_dinov2_predicts_as_its_keras_model_does(tuned_dinov2, phot
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
-    ("trained", "kind"),
-    [("run", kind) for kind in FORMATS]
-    + [(other, kind) for other in ("inception", "tuned_dinov2") for kind in ("tflite", "onnx")],
+    ("trained", "kind", "flags"),
+    [("run", kind, ()) for kind in FORMATS]
+    + [
+        (trained, kind, ("--int8",))
+        for trained in ("run", "inception", "tuned_dinov2")
+        for kind in ("tflite", "onnx")
+    ],
 )
-def test_each_export_works_with_its_documented_snippet(kind, trained, request, photos, cli, capfd):
+def test_each_export_works_with_its_documented_snippet(
+    kind, trained, flags, request, photos, cli, capfd
+):
     run = request.getfixturevalue(trained)
-    output = cli("export", run.folder, "--to", kind, "--output", OUTPUTS[kind])
+    output = cli("export", run.folder, "--to", kind, "--output", OUTPUTS[kind], *flags)
+    assert "On 3 held-out images" in output.out and "agreement is 100.0%" in output.out
+    size = Path(OUTPUTS[kind]).stat().st_size
+    if flags:
+        assert size < min(
+            (run.folder / "model.keras").stat().st_size / 3, 6e6 if trained == "run" else 3e7
+        )
     assert output.err == f"Exporting to {kind}.\n"
     assert Path("model.labels.txt").read_text().splitlines() == CLASSES
     page = (ROOT / "docs/export.md").read_text()
@@ -105,6 +123,46 @@ def test_an_export_that_disagrees_isnt_kept(run, cli, monkeypatch):
         in cli("export", run.folder, "--to", "keras", "--output", "m.keras", fails=True).err
     )
     assert not list(Path().iterdir())
+
+
+def test_an_export_that_loses_on_held_out_images_isnt_kept(run, photos):
+    def wrong_on_photos(path):
+        def classify(images):
+            found = run.model(images).numpy()
+            return np.roll(found, 1) if images.shape[1:3] == (224, 224) else found
+
+        return classify
+
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(FlowersError, match="12 held-out"):
+        patch.setitem(FORMATS, "keras", replace(FORMATS["keras"], open=wrong_on_photos))
+        export(
+            run.classifier, "keras", Path("m.keras"), held_out=lambda _: source(photos).samples[::3]
+        )
+    assert not list(Path().iterdir())
+
+
+def test_the_onnx_export_answers_in_a_browser_as_the_manual_shows(run, photos, browser):
+    if not shutil.which("npm"):
+        pytest.skip("needs npm")
+    manual = (ROOT / "docs/browser.md").read_text()
+    package = re.search(r"npm install ([^`]+)", manual)[1]
+    packed = process("npm", "pack", "--silent", package, npm_config_update_notifier="false")
+    shutil.unpack_archive(packed.stdout.strip(), "node_modules", filter="data")
+    Path("node_modules/package").rename("node_modules/onnxruntime-web")
+    put("index.html", re.search(r"```html\n(.*?)```", manual, re.S)[1])
+    run.export("onnx", "model.onnx", int8=True)
+
+    handler = partial(SimpleHTTPRequestHandler, directory=Path.cwd())
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        page = browser.new_page()
+        page.goto(f"http://127.0.0.1:{server.server_port}/")
+        page.set_input_files("input", photos / "tulips/0.jpg")
+        label, confidence = page.locator("output", has_text="%").inner_text().split()
+        server.shutdown()
+    (expected,) = run.predict(photos / "tulips/0.jpg")
+    assert label == expected.predicted
+    assert float(confidence[:-1]) / 100 == pytest.approx(expected.confidence, abs=0.03)
 
 
 def test_force_spares_a_folder_of_other_things(run, cli):

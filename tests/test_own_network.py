@@ -105,7 +105,7 @@ def test_a_mistake_gets_a_message(arguments, message, photos, cli):
 
 def test_an_oblong_size_goes_from_training_to_an_export(photos, cli):
     run = train(photos, "model.size=[48,96]", *TUNE, "train.blocks=1")
-    assert run.metrics["backbone"]["size"] == [48, 96] and run.metrics["format_version"] == 2
+    assert run.metrics["backbone"]["size"] == [48, 96]
     assert agrees_with_keras(run, photos / "roses/0.jpg")
     cli("export", run.folder, "--to", "onnx", "--output", "model.onnx")
 

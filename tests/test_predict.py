@@ -64,7 +64,7 @@ def test_a_moved_run_works_offline_on_an_empty_cache(run, photos, cli, monkeypat
     monkeypatch.setenv("FLOWERS_CACHE", "empty")
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     assert cli("predict", "moved", photos / "daisy").out == expected
-    put("moved/metrics.json", json.dumps({**run.metrics, "format_version": 2}))
+    put("moved/metrics.json", json.dumps({**run.metrics, "format_version": 99}))
     assert "Upgrade flowers" in cli("predict", "moved", photos, fails=True).err
     assert (
         f"such as {run.folder}"

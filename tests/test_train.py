@@ -51,7 +51,7 @@ def test_the_run_folder(run):
     }
     assert {name: (run.folder / name).read_text().split("\n")[0] for name in headers} == headers
     assert (run.folder / "labels.txt").read_text().splitlines() == run.metrics["classes"] == CLASSES
-    assert (run.metrics["format_version"], run.metrics["precision"]) == (1, "float32")
+    assert (run.metrics["format_version"], run.metrics["precision"]) == (2, "float32")
     tested = [row for row in rows(run.folder / "predictions.csv") if row["split"] == "test"]
     assert len(tested) == run.metrics["counts"]["test"] == 3
     assert (

@@ -9,6 +9,8 @@ from flowers.system.keras_types import Model
 ALL_BLOCKS, FINAL_POOL = "all_blocks", "final_pool"
 """The two sets of features that a network can give."""
 
+USUAL_WAY_TO_UNRELATED = 0.35
+
 Shape = tuple[int, int]
 """An image's height and width."""
 
@@ -36,6 +38,8 @@ class Architecture:
     """These features are also the last ones of all blocks."""
     block_inputs: tuple[str, ...]
     """For each block from the bottom up, the name of the layer that feeds it."""
+    way_to_unrelated: float = USUAL_WAY_TO_UNRELATED
+    """Hardly any unrelated photo is nearer to a data set than this share of the way to noise."""
     is_translated: bool = False
     """Whether a CPU uses flowers's own translator for it. Set it only where that is faster."""
 

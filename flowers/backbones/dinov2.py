@@ -129,6 +129,7 @@ def _architecture(width: int, parameters: int, weights: HubWeights) -> Architect
         all_blocks_width=_DEPTH * 2 * width,
         final_pool_width=2 * width,
         block_inputs=("embedding", *(f"block{index}" for index in range(_DEPTH - 1))),
+        way_to_unrelated=0.4,
         is_translated=True,
     )
 

@@ -42,10 +42,14 @@ def run(options: Namespace) -> None:
 
 def _show(task: "Task", found: JsonObject) -> None:
     from flowers.reports import summary
+    from flowers.runs import score_table
 
-    scores = [["", *summary.score_headings(task)], ["all", *summary.score_cells(task, found)]]
+    scores = [
+        ["", *score_table.score_headings(task)],
+        ["all", *score_table.score_cells(task, found)],
+    ]
     if "not_trained_on" in found:
-        scores.append(["not trained on", *summary.score_cells(task, found["not_trained_on"])])
+        scores.append(["not trained on", *score_table.score_cells(task, found["not_trained_on"])])
     classes = [
         (name, score["images"], *(f"{score[key]:.1%}" for key in ("precision", "recall", "f1")))
         for name, score in found["by_class"].items()

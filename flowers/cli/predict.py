@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TextIO
 
 from flowers.cli import arguments
 from flowers.errors import FlowersError
-from flowers.settings import DataSettings
+from flowers.settings import DataSettings, require_confidence
 from flowers.system import console, csv_files, storage
 from flowers.system.storage import user_path
 
@@ -26,6 +26,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--top-k", type=arguments.positive_number, metavar="K", help="classes to list"
     )
+    parser.add_argument(
+        "--min-confidence", type=float, default=0, metavar="P", help="predict nothing below it"
+    )
     parser.add_argument("--output", metavar="FILE.csv", help="instead of standard output")
     parser.add_argument("--force", action="store_true", help="replace the output if it exists")
     arguments.add_device(parser)
@@ -36,12 +39,13 @@ def run(options: Namespace) -> None:
     from flowers import api
     from flowers.data import inputs
 
+    require_confidence(options.min_confidence)
     trained = api.load(options.run)
     columns = _Columns(trained, options.top_k)
     failures = 0
     with _output(options) as file:
         samples = inputs.gather(options.inputs, _data_settings(options.settings), trained.pixels)
-        predictions = trained.classifier.predict(samples, options.device)
+        predictions = trained.classifier.predict(samples, options.device, options.min_confidence)
         if not file.isatty():
             predictions = console.progress(
                 "Predicting", predictions, total=len(samples), unit=" images"

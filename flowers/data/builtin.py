@@ -35,9 +35,7 @@ def prepare(dataset: str, kind: str) -> Path:
             "Using the sample: 250 flowers that the program draws itself. For your own photos, "
             "add data.path=FOLDER, with a folder per class; for real ones, dataset=flower_photos."
         )
-        key, build = str(drawing.VERSION), drawing.draw_sample
-    else:
-        key, build = PHOTOS.sha256, _download_photos
+    key, build = _key(dataset), drawing.draw_sample if dataset == "sample" else _download_photos
 
     def images() -> Path:
         return archive.unwrapped(cache_folder.cached_folder("datasets", dataset, key, build))
@@ -48,6 +46,19 @@ def prepare(dataset: str, kind: str) -> Path:
     return cache_folder.cached_folder(
         "datasets", f"{dataset}-{kind}", key, lambda to: write(images(), to)
     )
+
+
+def at_hand(dataset: str, kind: str) -> list[str]:
+    """The path of the data set in that form, if it is in the cache already."""
+    name = dataset if kind in ("auto", "directory") else f"{dataset}-{kind}"
+    folder = cache_folder.cache_entry("datasets", name, _key(dataset))
+    if not folder.is_dir():
+        return []
+    return [str(archive.unwrapped(folder) if name == dataset else folder)]
+
+
+def _key(dataset: str) -> str:
+    return str(drawing.VERSION) if dataset == "sample" else PHOTOS.sha256
 
 
 def _download_photos(folder: Path) -> None:

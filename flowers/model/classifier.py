@@ -2,7 +2,7 @@
 
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -12,17 +12,17 @@ from flowers.backbones import ARCHITECTURES
 from flowers.backbones.architecture import Backbone, Identity
 from flowers.data.samples import Sample
 from flowers.engines.choosing import choose_engine, has_openvino
-from flowers.engines.computing import compute
 from flowers.engines.engine import FLOAT32, Engine
 from flowers.errors import FlowersError, UnreadableImage
+from flowers.features.lookup import cached_or_computed
 from flowers.model import keras_archive, keras_file
 from flowers.settings import require_choice
 from flowers.system import forks
-from flowers.system.keras_types import Model
 from flowers.system.parallel import one_blas_thread
 from flowers.training.head import Head
 from flowers.training.tasks import Task, in_words
 
+_ROUNDING = 1e-7
 _FEWEST_FOR_GPU = 1000
 """The CPU is done with fewer images before a GPU has started."""
 
@@ -33,7 +33,7 @@ class Prediction:
     predicted: str | None
     """The class; or all of the image's labels, joined by `|`, which is "" for none.
 
-    None if the image couldn't be read; `error` then says why.
+    None below `min_confidence`, or if the image couldn't be read; `error` then says why.
     """
     confidence: float
     probabilities: dict[str, float]
@@ -57,26 +57,42 @@ class Classifier:
     _engines: dict[str, Engine] = field(default_factory=dict)
 
     @cached_property
-    def keras_model(self) -> Model:
-        return keras_file.load(self.model_path)
-
-    @cached_property
     def head(self) -> Head:
         try:
             return Head.load(self.head_path)
-        except (FileNotFoundError, zipfile.BadZipFile, EOFError, ValueError, KeyError) as error:
+        except (
+            FileNotFoundError,
+            zipfile.BadZipFile,
+            EOFError,
+            ValueError,
+            KeyError,
+            TypeError,
+        ) as error:
             raise FlowersError(
                 f"{self.head_path} is missing or damaged. Copy the whole run folder again."
             ) from error
 
-    def predict(self, samples: Sequence[Sample], device: str = "auto") -> Iterator[Prediction]:
+    def predict(
+        self, samples: Sequence[Sample], device: str = "auto", min_confidence: float = 0
+    ) -> Iterator[Prediction]:
         """A prediction for each sample, in order, as soon as it is known."""
-        rows = compute(samples, self.engine(device, len(samples)))
+        rows = cached_or_computed(samples, self.engine(device, len(samples)))
         for sample, row in zip(samples, rows, strict=True):
             if isinstance(row, UnreadableImage):
                 yield Prediction(sample.name, None, 0.0, {}, str(row))
-            else:
-                yield self._prediction(sample.name, row["features"])
+                continue
+            prediction = self._prediction(sample.name, row["features"])
+            is_sure = prediction.confidence >= min_confidence - _ROUNDING
+            yield prediction if is_sure else replace(prediction, predicted=None, labels=[])
+
+    def embed(self, samples: Sequence[Sample], device: str = "auto") -> np.ndarray:
+        """The backbone's features, as float32 (samples, width)."""
+        features = np.empty((len(samples), self.identity.width), np.float32)
+        for index, row in enumerate(cached_or_computed(samples, self.engine(device, len(samples)))):
+            if isinstance(row, UnreadableImage):
+                raise FlowersError(f"Can't embed {samples[index].name}: {row}. Leave it out.")
+            features[index] = row["features"]
+        return features
 
     def probabilities(self, features: np.ndarray) -> np.ndarray:
         """From (images, width) to (images, classes)."""

@@ -1,29 +1,58 @@
 """Exports a run's model, and proves in the format's own runtime that it still gives the same."""
 
+import shutil
 import tempfile
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
-from flowers.data.images import drawing
+from flowers.data.samples import Sample
 from flowers.data.sources import files
 from flowers.errors import FlowersError
 from flowers.model import keras_file
 from flowers.model.classifier import Classifier
+from flowers.model.export_check import Check, check
 from flowers.model.formats import FORMATS
-from flowers.model.keras_file import Classify
-from flowers.system import process, storage
-from flowers.system.framework import on_device
+from flowers.settings import require_choice
+from flowers.system import console, process, storage
+from flowers.system.framework import float32_by_default, on_device
 from flowers.system.run_files import LABELS
 from flowers.system.written import Written
 
-TOLERANCE = 0.25
-"""In log probability, where even a saturated output shows an error. Resizes round differently."""
-_NEGLIGIBLE = 1e-9
-_PROBE_SIZES = ((299, 299), (500, 375), (160, 240), (900, 1200), (320, 240))
+_IMAGES_FOR_INT8, _IMAGES_FOR_FLOAT = 500, 12
+"""Rounding may cost a point, which takes many images to see. A float export is right or broken."""
+
+
+@dataclass(frozen=True)
+class Exported:
+    path: Path
+    beside: list[Path]
+    """The files of the class names and of any thresholds."""
+    megabytes: float
+    check: Check
+    figure_name: str
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __str__(self) -> str:
+        beside = " and ".join(map(str, self.beside))
+        lines = [
+            f"Wrote {self.path} ({self.megabytes:.1f} MB) and {beside}.",
+            f"In its own runtime it takes {self.check.milliseconds:.1f} ms an image, and its log "
+            f"probabilities are within {self.check.difference:.4f} of the run's.",
+        ]
+        if score := self.check.held_out:
+            lines.append(
+                f"On {console.count(score.images, 'held-out image')}, its {self.figure_name} is "
+                f"{score.figure:.1%} against the run's {score.runs_figure:.1%}, and their "
+                f"agreement is {score.agreement:.1%}."
+            )
+        else:
+            lines.append("The run's held-out images aren't at hand, so it wasn't scored on them.")
+        return "\n".join(lines)
 
 
 def files_beside(classifier: Classifier, output: Path) -> dict[Path, str]:
@@ -39,9 +68,20 @@ def files_beside(classifier: Classifier, output: Path) -> dict[Path, str]:
     }
 
 
-def export(classifier: Classifier, kind: str, output: Path, force: bool = False) -> float:
-    """Returns the largest difference in log probability from the run's own model."""
+def export(
+    classifier: Classifier,
+    kind: str,
+    output: Path,
+    *,
+    is_int8: bool = False,
+    force: bool = False,
+    held_out: Callable[[int], Sequence[Sample]],
+) -> Exported:
+    """`held_out` finds up to so many labelled images to score it on."""
+    require_choice("--to", kind, *FORMATS)
     chosen = FORMATS[kind]
+    if is_int8 and not chosen.has_int8:
+        raise FlowersError(f"--int8 goes only with tflite and onnx. Received: {kind}")
     missing = {
         path: text
         for path, text in files_beside(classifier, output).items()
@@ -53,20 +93,31 @@ def export(classifier: Classifier, kind: str, output: Path, force: bool = False)
     for path in missing:
         _require_free(path, force)
     chosen.require_available()
-    with on_device("cpu"), _staging(output) as staged:
-        own = keras_file.as_function(classifier.keras_model)
+    samples = held_out(_IMAGES_FOR_INT8 if is_int8 else _IMAGES_FOR_FLOAT)
+    with on_device("cpu"), float32_by_default(), _staging(output) as staged:
+        model = keras_file.load(classifier.model_path)
         with process.silenced(), warnings.catch_warnings(action="ignore"):
-            chosen.write(classifier, staged)
-            difference = _largest_difference(own, chosen.open(staged))
-        if not difference <= TOLERANCE:
-            raise FlowersError(
-                f"The {kind} model disagrees with the run's by {difference:.3f} in log "
-                "probability, so it wasn't kept. Try the package versions in constraints.txt."
+            if chosen.write:
+                chosen.write(model, staged, is_int8)
+            else:
+                shutil.copyfile(classifier.model_path, staged)
+            found = check(classifier, model, chosen.open(staged), samples)
+        if fault := found.fault(is_int8):
+            remedy = (
+                "Export it without --int8."
+                if is_int8
+                else "Try the package versions in constraints.txt."
             )
+            raise FlowersError(f"The {kind} model {fault}, so it wasn't kept. {remedy}")
+        size = sum(path.stat().st_size for path in (staged, *staged.rglob("*")) if path.is_file())
     for path, text in missing.items():
         with _staging(path) as staged:
             storage.write_text(staged, text)
-    return difference
+    beside, figure_name = (
+        list(files_beside(classifier, output)),
+        classifier.task.figure.replace("_", " "),
+    )
+    return Exported(output, beside, size / 1e6, found, figure_name)
 
 
 @contextmanager
@@ -95,12 +146,3 @@ def _require_free(path: Path, force: bool) -> None:
     Written(path.parent, path.name).require_only_own(in_the_way)
     if in_the_way:
         storage.require_replaceable(path, force)
-
-
-def _largest_difference(one: Classify, other: Classify) -> float:
-    differences = []
-    for picture, size in zip(drawing.one_of_each(), _PROBE_SIZES, strict=True):
-        images = np.asarray(picture.resize(size), np.float32)[None]
-        ratios = (one(images) + _NEGLIGIBLE) / (other(images) + _NEGLIGIBLE)
-        differences.append(np.abs(np.log(ratios)).max())
-    return float(np.max(differences))

@@ -1,29 +1,27 @@
 """The export formats: how each is written, and how its own runtime opens it."""
 
-import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
-import numpy as np
-
-from flowers.data.images.decode import decode
 from flowers.errors import FlowersError
-from flowers.model import keras_file, onnx_file, tracing
-from flowers.model.classifier import Classifier
+from flowers.model import keras_file, onnx_file, tflite_file
 from flowers.model.keras_file import Classify
 from flowers.system import framework
 from flowers.system.framework import load_tensorflow
+from flowers.system.keras_types import Model
 
 
 @dataclass(frozen=True)
 class Format:
-    write: Callable[[Classifier, Path], object]
+    write: Callable[[Model, Path, bool], object] | None
+    """It is told whether to round to int8. None for a copy of the run's own file."""
     open: Callable[[Path], Classify]
     suffix: str
     needs: tuple[str, ...] = ()
     """The packages that writing and opening it take."""
+    has_int8: bool = False
 
     def require_available(self) -> None:
         if missing := [name for name in self.needs if not find_spec(name)]:
@@ -39,8 +37,8 @@ class Format:
             )
 
 
-def _write_savedmodel(classifier: Classifier, path: Path) -> None:
-    classifier.keras_model.export(str(path), format="tf_saved_model", verbose=False)
+def _write_savedmodel(model: Model, path: Path, is_int8: bool) -> None:
+    model.export(str(path), format="tf_saved_model", verbose=False)
 
 
 def _open_savedmodel(path: Path) -> Classify:
@@ -48,37 +46,17 @@ def _open_savedmodel(path: Path) -> Classify:
     return lambda images: model.serve(images).numpy()
 
 
-def _write_tflite(classifier: Classifier, path: Path) -> None:
-    """LiteRT has no antialiased resize, so this takes images at the model's size."""
-    function = tracing.after_resizing(classifier, "images", batch=1)
-    converter = load_tensorflow().lite.TFLiteConverter.from_concrete_functions([function])
-    path.write_bytes(converter.convert())
-
-
-def _open_tflite(path: Path) -> Classify:
-    interpreter = load_tensorflow().lite.Interpreter(model_content=path.read_bytes())
-    interpreter.allocate_tensors()
-    (model_input,) = interpreter.get_input_details()
-    (model_output,) = interpreter.get_output_details()
-
-    def classify(images: np.ndarray) -> np.ndarray:
-        resized = decode(images[0].astype(np.uint8), tuple(model_input["shape"][1:3].tolist()))
-        interpreter.set_tensor(model_input["index"], resized[None].astype(np.float32))
-        interpreter.invoke()
-        return interpreter.get_tensor(model_output["index"])
-
-    return classify
-
-
 FORMATS = {
-    "keras": Format(
-        lambda classifier, path: shutil.copyfile(classifier.model_path, path),
-        lambda path: keras_file.as_function(keras_file.load(path)),
-        ".keras",
-    ),
+    "keras": Format(None, lambda path: keras_file.as_function(keras_file.load(path)), ".keras"),
     "savedmodel": Format(_write_savedmodel, _open_savedmodel, "", ("tensorflow",)),
-    "tflite": Format(_write_tflite, _open_tflite, ".tflite", ("tensorflow",)),
+    "tflite": Format(
+        tflite_file.write, tflite_file.load, ".tflite", ("tensorflow",), has_int8=True
+    ),
     "onnx": Format(
-        onnx_file.write, onnx_file.load, ".onnx", ("tensorflow", "tf2onnx", "onnx", "onnxruntime")
+        onnx_file.write,
+        onnx_file.load,
+        ".onnx",
+        ("tensorflow", "tf2onnx", "onnx", "onnxruntime"),
+        has_int8=True,
     ),
 }

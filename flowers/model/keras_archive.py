@@ -10,14 +10,13 @@ import time
 import zipfile
 from pathlib import Path
 
-import numpy as np
-
 from flowers.errors import FlowersError
-from flowers.training.head import Head
+from flowers.system.keras_types import Model
 
 CHECKSUM_NAMES = ("model_checksum", "layers_checksum")
 
 _WEIGHTS, _LAYERS, _METADATA = "model.weights.h5", "config.json", "metadata.json"
+_HEADS_LAYERS = "layers/functional_1/layers"
 _NEWER_OPTIONS = (
     "quantization_config",
     "input_axes",
@@ -42,22 +41,23 @@ def checksums(path: Path) -> dict[str, int]:
     return dict(zip(CHECKSUM_NAMES, (crcs.get(_WEIGHTS, 0), crcs.get(_LAYERS, 0)), strict=True))
 
 
-def copy_with_head(template: Path, head: Head, path: Path) -> None:
-    """Write the template to `path`, with this head in its last layer, its only outer `Dense`."""
+def copy_with_head(template: Path, head: Model, path: Path) -> None:
+    """Write the template to `path`, with this model as its last layer, its second inner model."""
     import h5py
 
     with zipfile.ZipFile(template) as archive:
         metadata = json.loads(archive.read(_METADATA))
         layers = json.loads(archive.read(_LAYERS))
         weights = io.BytesIO(archive.read(_WEIGHTS))
+    head.save(path)
+    with zipfile.ZipFile(path) as archive:
+        layers["config"]["layers"][-1]["config"] = json.loads(archive.read(_LAYERS))["config"]
+        head_weights = io.BytesIO(archive.read(_WEIGHTS))
     metadata["date_saved"] = time.strftime("%Y-%m-%d@%H:%M:%S")
-    layers["config"]["layers"][-1]["config"]["units"] = len(head.bias)
     _drop_newer_options(layers)
-    with h5py.File(weights, "r+") as stored:
-        variables = stored["layers/dense/vars"]
-        for name, values in (("0", head.kernel), ("1", head.bias)):
-            del variables[name]
-            variables[name] = values.astype(np.float32)
+    with h5py.File(weights, "r+") as stored, h5py.File(head_weights) as new:
+        del stored[_HEADS_LAYERS]
+        new.copy("layers", stored, _HEADS_LAYERS)
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr(_METADATA, json.dumps(metadata))
         archive.writestr(_LAYERS, json.dumps(layers))

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from flowers.model import tracing
-from flowers.model.classifier import Classifier
+from flowers.model import int8, tracing
 from flowers.model.keras_file import Classify
 from flowers.system.framework import load_tensorflow
+from flowers.system.keras_types import Model
 
 if TYPE_CHECKING:
     from onnx import GraphProto, ModelProto
@@ -20,10 +20,12 @@ _OPSET = 18  # The first whose Resize can antialias.
 _INPUT = "images"
 
 
-def write(classifier: Classifier, path: Path) -> None:
-    model = _convert(tracing.after_resizing(classifier, "resized", batch=None))
-    _put_resize_in_front(model.graph, classifier.identity.shape)
-    path.write_bytes(model.SerializeToString())
+def write(model: Model, path: Path, is_int8: bool) -> None:
+    converted = _convert(tracing.after_resizing(model, "resized", batch=None))
+    if is_int8:
+        _round_weights(converted.graph)
+    _put_resize_in_front(converted.graph, tracing.shape_of(model))
+    path.write_bytes(converted.SerializeToString())
 
 
 def load(path: Path) -> Classify:
@@ -70,6 +72,30 @@ def _erfc(graph: "Graph", node: "Node", *_: object, **__: object) -> None:
     erf = graph.make_node("Erf", node.input)
     node.type = "Sub"
     graph.replace_inputs(node, [one.output[0], erf.output[0]])
+
+
+def _round_weights(graph: "GraphProto") -> None:
+    """A Cast and a Mul unpack each. Runtimes fold those, and would repeat a DequantizeLinear."""
+    from onnx import TensorProto, helper, numpy_helper
+
+    filters_axis = {"Conv": 0, "MatMul": -1, "Gemm": -1}
+    axes = {
+        node.input[1]: filters_axis[node.op_type]
+        for node in graph.node
+        if node.op_type in filters_axis
+    }
+    for tensor in list(graph.initializer):
+        name = tensor.name
+        if name not in axes or np.prod(tensor.dims) < int8.FEWEST_WEIGHTS:
+            continue
+        weights = numpy_helper.to_array(tensor)
+        integers, scale = int8.rounded(weights, axes[name] % weights.ndim)
+        tensor.CopyFrom(numpy_helper.from_array(integers, f"{name}/int8"))
+        graph.initializer.append(numpy_helper.from_array(scale, f"{name}/scale"))
+        graph.node.insert(0, helper.make_node("Mul", [f"{name}/cast", f"{name}/scale"], [name]))
+        graph.node.insert(
+            0, helper.make_node("Cast", [f"{name}/int8"], [f"{name}/cast"], to=TensorProto.FLOAT)
+        )
 
 
 def _put_resize_in_front(graph: "GraphProto", size: tuple[int, int]) -> None:

@@ -11,6 +11,7 @@ from flowers.audit.duplicates import CONFLICT, IDENTICAL, NEAR, Duplicate
 from flowers.data.samples import NO_LABEL
 from flowers.reports import pictures, summary
 from flowers.reports.dashboard import History
+from flowers.runs import score_table
 from flowers.runs.outcome import Outcome
 from flowers.system import console
 from flowers.system.storage import JsonObject
@@ -38,19 +39,19 @@ def render(outcome: Outcome, metrics: JsonObject, history: History) -> str:
         task=task,
         no_label=NO_LABEL,
         in_words=lambda label: in_words(task, label, selection.classes) or NO_LABEL,
-        figure_name=summary.heading(task),
+        figure_name=score_table.heading(task),
         headline=outcome.headline,
         shown=outcome.shown,
         remarks=summary.remarks(task, metrics),
         relabelling_advice=summary.relabelling_advice(metrics["audit"]),
         basis=summary.basis(metrics),
-        scored={name: summary.title(name) for name in outcome.scored},
+        scored={name: score_table.title(name) for name in outcome.scored},
         data=outcome.data.origin,
         selection=selection,
         thumbnail=thumbnail,
         charts=[
             _chart(
-                summary.heading(task).capitalize(),
+                score_table.heading(task).capitalize(),
                 history,
                 lambda score: score.value,
                 outcome.fitted.epoch,

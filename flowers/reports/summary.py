@@ -9,6 +9,7 @@ from pathlib import Path
 from flowers.data.samples import TEST, TRAIN, VALIDATION
 from flowers.runs.manifest import CROSS_VALIDATION, HELD_OUT
 from flowers.runs.run import Run
+from flowers.runs.score_table import heading, score_headings, score_rows, title
 from flowers.system import console
 from flowers.system.run_files import REPORT
 from flowers.system.storage import JsonObject
@@ -23,9 +24,7 @@ def describe(run: Run) -> str:
     headings = score_headings(task)
     blank_cells = [""] * (len(headings) - 1)
     rows = [["", *headings], [TRAIN, f"{counts[TRAIN]:,}", *blank_cells]]
-    for name in (VALIDATION, TEST, HELD_OUT, CROSS_VALIDATION):
-        if name in metrics:
-            rows.append([title(name), *score_cells(task, metrics[name])])
+    rows += score_rows(task, metrics)
     lines = [
         f"\n{len(run.classes):,} classes: {console.first_few(run.classes)}",
         f"Features: {features['computed']:,} computed, {features['cached']:,} from the cache\n",
@@ -51,31 +50,6 @@ def describe(run: Run) -> str:
         f"  {program('tensorboard')} --logdir {shell_path(run.folder.parent)}",
     ]
     return "\n".join(lines)
-
-
-def title(name: str) -> str:
-    return name.replace("_", "-")
-
-
-def heading(task: Task) -> str:
-    """The task's main figure, in words."""
-    return task.figure.replace("_", " ")
-
-
-def score_headings(task: Task) -> list[str]:
-    return ["images", heading(task), "95% interval", *task.side_figures.values()]
-
-
-def score_cells(task: Task, score: JsonObject) -> list[str]:
-    low, high = score["interval"]
-    # A run from an earlier release may lack a figure.
-    others = [f"{score[key]:.1%}" if key in score else "" for key in task.side_figures]
-    return [
-        f"{score['images']:,}",
-        f"{score[task.figure]:.1%}",
-        f"{low:.1%} to {high:.1%}",
-        *others,
-    ]
 
 
 def basis(metrics: JsonObject) -> str:

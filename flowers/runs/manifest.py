@@ -12,7 +12,7 @@ from flowers.system.storage import JsonObject
 from flowers.training.tasks import stored_task
 
 FORMAT_VERSION = 2
-"""Format 2 has what the first release would misread: several labels, or an oblong input."""
+"""Format 2 adds several labels, oblong inputs, and a head that knows what is familiar."""
 
 # The names of the scores that aren't those of one split.
 CROSS_VALIDATION = "cross_validation"

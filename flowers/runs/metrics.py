@@ -16,9 +16,8 @@ def metrics_of(outcome: Outcome) -> JsonObject:
     backbone = asdict(fitted.backbone.identity)
     backbone_version = backbone.pop("version")  # Format 1 has no more keys in `backbone`.
     thresholds = fitted.calibration.task.thresholds
-    is_square = isinstance(fitted.backbone.identity.size, int)
     metrics = {
-        "format_version": 1 if thresholds is None and is_square else FORMAT_VERSION,
+        "format_version": FORMAT_VERSION,
         "task": data.task.name,
         "classes": data.selection.classes,
         "counts": data.selection.counts(),
@@ -41,6 +40,7 @@ def metrics_of(outcome: Outcome) -> JsonObject:
         "pixels": asdict(data.pixels),
         "backbone": backbone,
         "backbone_version": backbone_version,
+        "working_folder": str(outcome.job.working_folder),
         "command": str(outcome.job.command),
     }
     if thresholds is not None:

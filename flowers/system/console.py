@@ -10,6 +10,8 @@ from typing import TextIO
 
 from tqdm import tqdm
 
+from flowers.system import wording
+
 # Control characters, direction overrides, and the surrogates of file names that aren't UTF-8.
 _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -58,7 +60,7 @@ def show(text: str) -> None:
 
 
 def say(text: str) -> None:
-    tqdm.write(printable(text), file=_stream())
+    tqdm.write(printable(wording.reworded(text)), file=_stream())
 
 
 def warn(text: str) -> None:

@@ -23,8 +23,7 @@ _STANDARD_ERRORS, _LEAST_SCORE = 3, 0.1
 
 def harmless_changes(data: Prepared) -> frozenset[str]:
     train, classes = data.augmented(data.selection.rows(TRAIN)), data.selection.classes
-    distinct = train.rows[np.sort(np.unique(train.families_of(train.rows), return_index=True)[1])]
-    rows = some_of_each_class(distinct, train, _MOST_TO_FIT)
+    rows = some_of_each_class(train.distinct_rows(), train, _MOST_TO_FIT)
     number = int(np.clip(_TRIED_A_CLASS * len(classes), *_TRIED))
     tried = np.flatnonzero(np.isin(rows, some_of_each_class(rows, train, number, power=0)))
     scaling, targets = (

@@ -1,7 +1,7 @@
 """Fitting, calibrating and scoring a head on prepared data, without leaks between the three."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -105,7 +105,8 @@ class Experiment:
             calibration = self._calibration(validation, best.head.logits(train.matrix, validation))
         else:
             calibration = fallback or self._calibration(*self._out_of_fold(for_calibration(data)))
-        head, backbone = best.head.calibrated(calibration), data.engine.backbone
+        head = replace(best.head.calibrated(calibration), familiarity=data.familiarity)
+        backbone = data.engine.backbone
         return Fitted(backbone, head, best.head, best.number, calibration, train.matrix, start)
 
     def score(self, fitted: Fitted, split: str) -> Scored:

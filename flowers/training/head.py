@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from flowers.training.familiarity import Familiarity
 from flowers.training.tasks import Calibration, Score, Task
 
 _ROWS_AT_ONCE = 1024
@@ -30,6 +31,11 @@ class LabelledFeatures:
 
     def families_of(self, rows: np.ndarray) -> np.ndarray:
         return rows if self.families is None else self.families[rows]
+
+    def distinct_rows(self) -> np.ndarray:
+        """The first of each family."""
+        _, first = np.unique(self.families_of(self.rows), return_index=True)
+        return self.rows[np.sort(first)]
 
     def strata_of(self, rows: np.ndarray) -> np.ndarray:
         """For some of `self.rows`."""
@@ -60,12 +66,18 @@ class Head:
     kernel: np.ndarray
     """Float32 (width, classes)."""
     bias: np.ndarray
+    familiarity: Familiarity | None = None
+    """A finished head has it, unless it is from a run of format 1."""
 
     def logits(self, matrix: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
         """(rows, classes) from features of (images, width). By default, for every row."""
         rows = np.arange(len(matrix)) if rows is None else rows
-        blocks = [block @ self.kernel + self.bias for block in _in_blocks(matrix, rows)]
+        blocks = [self._logits(block) for block in _in_blocks(matrix, rows)]
         return np.concatenate(blocks) if blocks else np.empty((0, len(self.bias)), np.float32)
+
+    def _logits(self, features: np.ndarray) -> np.ndarray:
+        logits = features @ self.kernel + self.bias
+        return self.familiarity.flattened(logits, features) if self.familiarity else logits
 
     def calibrated(self, calibration: Calibration) -> "Head":
         return Head(self.kernel / calibration.temperature, calibration.apply(self.bias))
@@ -75,12 +87,15 @@ class Head:
         return labelled.task.score(probabilities, labelled.labels[labelled.rows])
 
     def save(self, path: Path) -> None:
-        np.savez(path, kernel=self.kernel, bias=self.bias)
+        more = vars(self.familiarity) if self.familiarity else {}
+        np.savez(path, kernel=self.kernel, bias=self.bias, **more)
 
     @classmethod
     def load(cls, path: Path) -> "Head":
         with np.load(path) as stored:
-            return cls(stored["kernel"], stored["bias"])
+            arrays = dict(stored)
+        kernel, bias = arrays.pop("kernel"), arrays.pop("bias")
+        return cls(kernel, bias, Familiarity(**arrays) if arrays else None)
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,19 @@
 """All that doesn't depend on how the head is trained. The trials of a sweep share it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
 from flowers.audit.duplicates import Duplicates
+from flowers.backbones import ARCHITECTURES
 from flowers.data.images.pixels import TrainedPixels
-from flowers.data.samples import content_hash
+from flowers.data.samples import TRAIN, content_hash
 from flowers.data.selection import Selection
 from flowers.engines.engine import Engine
 from flowers.features.extraction import Features
+from flowers.training.familiarity import Familiarity
+from flowers.training.familiarity_fit import fit_familiarity
 from flowers.training.head import LabelledFeatures
 from flowers.training.ridge import Start, fit_start
 from flowers.training.tasks import Task
@@ -55,6 +59,15 @@ class Prepared:
         if key not in self.starts:
             self.starts[key] = fit_start(train, len(self.selection.classes), self.final_width)
         return self.starts[key]
+
+    @cached_property
+    def familiarity(self) -> Familiarity:
+        """Of the training images, without their views. A whole sweep shares it."""
+        rows, identity = self.selection.rows(TRAIN), self.engine.backbone.identity
+        train, classes = replace(self.augmented(rows), rows=rows), len(self.selection.classes)
+        if known := ARCHITECTURES.get(identity.name):
+            return fit_familiarity(train, classes, known.final_pool_width, known.way_to_unrelated)
+        return fit_familiarity(train, classes, identity.width)
 
     def is_clean(self, rows: np.ndarray) -> np.ndarray:
         """For each of these rows, whether it is free of copies among the training images."""

@@ -54,8 +54,7 @@ def fit_start(
     """
     task, scaling = train.task, Scaling.standardising(train)
     # A copy would vouch for its original, and make the weakest penalty look best.
-    _, first_of_family = np.unique(train.families_of(train.rows), return_index=True)
-    originals = train.rows[np.sort(first_of_family)]
+    originals = train.distinct_rows()
     sample = some_of_each_class(_of_few_classes(originals, train), train, _MOST_TO_CHOOSE_ON)
     features = scaling.apply(train.matrix[sample])
     present, labels = task.among_present(train.labels[sample])

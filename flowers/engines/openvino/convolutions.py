@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from flowers.engines.openvino.runtime import Node, floats, int8_weights, ops
+from flowers.engines.rounding import round_keeping_sums
 from flowers.system.keras_types import Layer
 
 _LARGEST_ACTIVATION = 255
@@ -147,22 +148,12 @@ def _quantise_weights(
     weights = weights * _by_channel(x.scales)
     largest = _LARGEST_SAFE_WEIGHT if x.offset or x.split else _LARGEST_WEIGHT
     scale = np.maximum(np.abs(weights).max(axis=(1, 2, 3), keepdims=True), 1e-20) / largest
-    integers = _round_keeping_sums(weights / scale).clip(-largest, largest)
+    windows = (weights / scale).reshape(*weights.shape[:2], -1)
+    integers = round_keeping_sums(windows).reshape(weights.shape).clip(-largest, largest)
     # Rounded weights shift the mean output.
     errors = (weights - integers * scale).sum(axis=(2, 3))
     mean_inputs = ((input_means - x.offset) / x.scales).clip(0, _LARGEST_ACTIVATION)
     return int8_weights(integers, scale), for_offset + errors @ mean_inputs
-
-
-def _round_keeping_sums(weights: np.ndarray) -> np.ndarray:
-    """Round so that each window keeps its sum: smooth parts of a picture respond to that sum."""
-    taps = weights.reshape(*weights.shape[:2], -1)
-    rounded = np.round(taps)
-    excess = np.round((rounded - taps).sum(axis=-1, keepdims=True))
-    # The taps that were rounded furthest towards the excess are rounded the other way instead.
-    rank = np.argsort(np.argsort((taps - rounded) * np.sign(excess)))
-    rounded -= np.sign(excess) * (rank < np.abs(excess))
-    return rounded.reshape(weights.shape)
 
 
 def _by_channel(values: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 from flowers.system.framework import load_keras
 from flowers.system.keras_types import Metric, Tensor
 from flowers.system.storage import JsonObject
+from flowers.training.tasks.answering import answering
 from flowers.training.tasks.intervals import calibration_error, effective_images, wilson_interval
 from flowers.training.tasks.task import Calibration, Score
 
@@ -83,6 +84,10 @@ class MultiLabel:
     def boost(self, logits: np.ndarray, labels: np.ndarray, sizes: np.ndarray) -> float:
         return 0.0
 
+    def unfamiliar_logits(self, sizes: np.ndarray, images: int) -> np.ndarray:
+        """Those of each label's share of the images."""
+        return np.log((sizes + 0.5) / (images - sizes + 0.5)).astype(np.float32)
+
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
         return _sigmoid(logits)
 
@@ -143,6 +148,9 @@ class MultiLabel:
             "exact_match": float(self.is_right(probabilities, labels).mean()),
             "loss": score.loss,
             "calibration_error": calibration_error(probabilities.ravel(), labels.ravel()),
+            "answering": answering(
+                self.confidence(probabilities), self.is_right(probabilities, labels)
+            ),
             "by_class": {
                 name: {
                     **{key: float(values[index]) for key, values in figures.items()},

@@ -8,6 +8,7 @@ import numpy as np
 from flowers.system.framework import load_keras
 from flowers.system.keras_types import Metric, Tensor
 from flowers.system.storage import JsonObject
+from flowers.training.tasks.answering import answering
 from flowers.training.tasks.intervals import calibration_error, effective_images, wilson_interval
 from flowers.training.tasks.task import FEWEST_TO_CHOOSE, Calibration, Score
 
@@ -89,6 +90,9 @@ class SingleLabel:
         affordable = np.flatnonzero(shares_right >= shares_right.max() - _PRICE_OF_RARE_CLASSES)
         return float(_BOOSTS[affordable[-1]])
 
+    def unfamiliar_logits(self, sizes: np.ndarray, images: int) -> np.ndarray:
+        return np.zeros(len(sizes), np.float32)
+
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
         exponentials = np.exp(logits - logits.max(axis=1, keepdims=True))
         return exponentials / exponentials.sum(axis=1, keepdims=True)
@@ -140,6 +144,9 @@ class SingleLabel:
             **_top_k_accuracies(probabilities, labels),
             "loss": score.loss,
             "calibration_error": calibration_error(
+                self.confidence(probabilities), self.is_right(probabilities, labels)
+            ),
+            "answering": answering(
                 self.confidence(probabilities), self.is_right(probabilities, labels)
             ),
             "by_class": {

@@ -97,6 +97,9 @@ class Task(Protocol):
         `logits` and `labels` are of held-out images, and `sizes` of the classes in training.
         """
 
+    def unfamiliar_logits(self, sizes: np.ndarray, images: int) -> np.ndarray:
+        """Those of a picture unlike all of so many training images, whose classes have `sizes`."""
+
     def probabilities(self, logits: np.ndarray) -> np.ndarray: ...
 
     def decide(self, scores: np.ndarray) -> np.ndarray:
