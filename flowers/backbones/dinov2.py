@@ -116,7 +116,9 @@ def _pools(tensors: Tensors, x: Tensor, name: str) -> list[Tensor]:
     return pools
 
 
-def _architecture(width: int, parameters: int, weights: HubWeights) -> Architecture:
+def _architecture(
+    width: int, parameters: int, way_to_unrelated: float, weights: HubWeights
+) -> Architecture:
     return Architecture(
         version=1,
         weights=weights,
@@ -129,7 +131,7 @@ def _architecture(width: int, parameters: int, weights: HubWeights) -> Architect
         all_blocks_width=_DEPTH * 2 * width,
         final_pool_width=2 * width,
         block_inputs=("embedding", *(f"block{index}" for index in range(_DEPTH - 1))),
-        way_to_unrelated=0.4,
+        way_to_unrelated=way_to_unrelated,
         is_translated=True,
     )
 
@@ -137,6 +139,7 @@ def _architecture(width: int, parameters: int, weights: HubWeights) -> Architect
 DINOV2_SMALL = _architecture(
     width=384,
     parameters=21_630_000,
+    way_to_unrelated=0.4,
     weights=HubWeights(
         "facebook/dinov2-small",
         revision="ed25f3a31f01632728cabb09d1542f84ab7b0056",
@@ -147,6 +150,7 @@ DINOV2_SMALL = _architecture(
 DINOV2_BASE = _architecture(
     width=768,
     parameters=85_720_000,
+    way_to_unrelated=0.5,
     weights=HubWeights(
         "facebook/dinov2-base",
         revision="f9e44c814b77203eaa57a6bdbbd535f21ede1415",

@@ -11,6 +11,8 @@ _MOST_IMAGES, _FEWEST_IMAGES, _RANK = 600, 4, 128
 _FOLDS, _FOLDS_OF_FEW, _FEW = 3, 8, 200
 _EDGE, _SOFTNESS = 1.15, 0.2
 """Where logits are halved, and how gradually, in steps from the median to the furthest tenth."""
+_DOUBT = 20
+"""So many steps over the number of images are added to the edge, which few images place badly."""
 _CERTAIN = 50
 
 
@@ -33,7 +35,7 @@ def fit_familiarity(
         shuffled = np.random.default_rng(0).permutation(features[:100], axis=1)
         way = max(usual - np.median(nearness.of(shuffled)), 1)
         step = max(usual - low, 0.01 * way)
-        edge = usual - max(_EDGE * step, least_way * way)
+        edge = usual - max((_EDGE + _DOUBT / max(len(rows), _DOUBT)) * step, least_way * way)
         slope = 1 / (_SOFTNESS * step)
         shift = -slope * edge
         gain = 1 / share_at(slope * held_out + shift).mean()
