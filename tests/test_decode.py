@@ -27,7 +27,7 @@ def shown(path):
 def test_the_models_resize_agrees_with_the_decoder(size, tmp_path):
     detail = Image.fromarray(noise(1, (size[1] // 3, size[0] // 3, 3))).resize(size)
     Image.blend(SMOOTH.resize(size), detail, 0.4).save(tmp_path / "a.jpg", quality=92)
-    in_graph = resized(np.float32(Image.open(tmp_path / "a.jpg"))[None], 299)[0]
+    in_graph = resized(np.float32(Image.open(tmp_path / "a.jpg"))[None], (299, 299))[0]
     assert gap(in_graph, decode((tmp_path / "a.jpg").read_bytes(), 299)) < 0.7
 
 

@@ -118,7 +118,7 @@ def test_whatever_the_translator_takes_is_exact(kind, window, stride, padding):
 def test_int8_that_differs_gives_way_to_float32_for_good(monkeypatch, capfd):
     model = small_model()
     with monkeypatch.context() as patch:
-        patch.setattr(convolutions, "_round_keeping_sums", np.abs)
+        patch.setattr(convolutions, "round_keeping_sums", np.abs)
         engine = cpu_engine(backbone_of(model), "auto")
     assert "differ from those of Keras" in capfd.readouterr().err
     assert_gives_what_keras_gives(engine, model)

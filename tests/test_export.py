@@ -28,7 +28,9 @@ OUTPUTS = {
 @pytest.fixture(scope="module")
 def tuned_dinov2(photos, tmp_path_factory):
     tune = ("train=finetune", "train.blocks=1", "train.epochs=1", "split.validation=0")
-    return train(photos, "model=dinov2", *tune, output=tmp_path_factory.mktemp("dinov2"))
+    return train(
+        photos, "model=dinov2", "model.size=112", *tune, output=tmp_path_factory.mktemp("dinov2")
+    )
 
 
 @pytest.fixture(scope="module")

@@ -159,7 +159,7 @@ def test_a_stack_of_greys_is_several_images_and_channels_first_is_one(
 def test_a_column_of_paths(run, photos):
     paths = [str(photos / name / "0.jpg") for name in CLASSES]
     table = pandas.DataFrame({"path": paths, "label": CLASSES}, index=[7, 3, 5])
-    for given in (table["path"], table["path"].map(Path), np.array(paths), iter(paths)):
+    for given in (table, table["path"], table["path"].map(Path), np.array(paths), iter(paths)):
         assert [one.predicted for one in run.predict(given)] == CLASSES
     with pytest.raises(flowers.FlowersError, match="column of paths"):
-        run.predict(table)
+        run.predict(table.to_numpy())

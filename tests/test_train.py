@@ -160,7 +160,7 @@ def test_arrays_in_memory_and_nothing_held_out(photos):
         (["data=one/a"], "use data.path=one/a"),
         (["dataset=one"], "use data.path"),
         (["+train.nonsense=1"], "no setting train.nonsense"),
-        (["data=parquet"], "data must be one of"),
+        (["data=hdf5"], "data must be one of"),
         (["train.epochs=many"], "train.epochs"),
         (["train.dropout=1.5"], "train.dropout must be from 0 to below 1. Received: 1.5"),
         (["split.test=0.95"], "below 1"),
