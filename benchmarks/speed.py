@@ -97,12 +97,19 @@ def published(bench: Bench) -> None:
                 "a URL": url,
             }
             for name, data in forms.items():
-                usual, own = bench.train(folder, SMALL), bench.train(data, SMALL)
+                usual, usual_run = bench.train(folder, SMALL), bench.last_run
+                own = bench.train(data, SMALL)
                 ratio = report(f"train {number:,} as {name} | a folder", own, usual)
                 verdict("Time over a folder's", 1 / ratio, at_most=1.2)
-                for command in (("inspect",), ("evaluate", bench.last_run)):
-                    own, usual = (bench.flowers(*command, one) for one in (data, folder))
-                    report(f"{command[0]} {number:,} as {name} | a folder", own, usual)
+                for command, runs in (
+                    ("inspect", ((), ())),
+                    ("evaluate", ((bench.last_run,), (usual_run,))),
+                ):
+                    own, usual = (
+                        bench.flowers(command, *run, one)
+                        for run, one in zip(runs, (data, folder), strict=True)
+                    )
+                    report(f"{command} {number:,} as {name} | a folder", own, usual)
 
 
 def shapes(bench: Bench) -> None:

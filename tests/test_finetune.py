@@ -2,6 +2,7 @@ import shutil
 import subprocess
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -121,15 +122,11 @@ def test_it_never_ends_worse_than_its_start(rate, run, photos):
 def test_the_whole_network_in_bfloat16(photos, monkeypatch, tmp_path):
     shutil.copytree(photos, "own", ignore=shutil.ignore_patterns("[1-9]*.jpg"))
     monkeypatch.setattr(tuner, "_PROCESSOR", put(tmp_path / "cpuinfo", "flags: avx512_bf16"))
-    whole = train(
-        "own",
-        "model=inception_v3",
-        "model.size=75",
-        "train=finetune",
-        train={"blocks": 99, "epochs": 1},
-    )
+    policy = tuner._policy(SimpleNamespace(precision="int8"))
+    monkeypatch.setattr(tuner, "_policy", lambda engine: policy)
+    whole = train("own", "model.size=32", "train=finetune", train={"blocks": 99, "epochs": 1})
     assert whole.metrics["finetune"]["precision"] == "mixed_bfloat16"
-    assert {"Conv2d_1a_3x3", "Mixed_7c_branch1x1"} <= changed_layers(whole)
+    assert {"stem", "final_features"} <= changed_layers(whole)
     assert {layer.dtype_policy.name for layer in whole.model.layers} == {"float32"}
 
 

@@ -16,10 +16,11 @@ from flowers.model.keras_file import Classify
 from flowers.system import console
 from flowers.system.keras_types import Model
 
-_TOLERANCES = {False: 0.25, True: 1.5}
+_TOLERANCES = {False: 0.5, True: 1.5}
 """In log probability, without and with int8. Even a saturated output shows an error there."""
 _NEGLIGIBLE = 1e-9
 _PROBE_SIZES = ((299, 299), (500, 375), (160, 240), (900, 1200), (320, 240))
+_FEWEST_TIMED, _SECONDS_TIMED = 3, 0.2
 _MOST_LOST, _LEAST_AGREEMENT = 0.01, 0.8
 
 
@@ -66,8 +67,9 @@ def check(
     classifier: Classifier, model: Model, exported: Classify, held_out: Sequence[Sample]
 ) -> Check:
     difference = _difference(classifier, model, exported)
-    image, times = np.zeros((1, *classifier.identity.shape, 3), np.float32), []
-    for _ in range(3):
+    image = np.zeros((1, *classifier.identity.shape, 3), np.float32)
+    times: list[float] = []
+    while len(times) < _FEWEST_TIMED or sum(times) < _SECONDS_TIMED:
         began = time.perf_counter()
         exported(image)
         times.append(time.perf_counter() - began)

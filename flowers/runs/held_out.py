@@ -4,6 +4,8 @@ import math
 from contextlib import suppress
 from pathlib import Path
 
+import yaml
+
 from flowers.config.composing import saved_settings
 from flowers.data import builtin
 from flowers.data.images.pixels import TrainedPixels
@@ -16,7 +18,8 @@ from flowers.system.storage import JsonObject
 
 def find(folder: Path, metrics: JsonObject, pixels: TrainedPixels, most: int) -> list[Sample]:
     """Those of the test split, or else of validation, that are unchanged. Nothing is downloaded."""
-    with suppress(FlowersError, OSError):
+    # The export doesn't depend on them, or on a config.yaml that was edited.
+    with suppress(FlowersError, OSError, yaml.YAMLError, KeyError, TypeError):
         settings = saved_settings(folder / run_files.CONFIG)
         settings = settings.with_paths_in(Path(metrics.get("working_folder", ".")))
         paths = settings.data.paths or builtin.at_hand(settings.dataset, settings.data.kind)
