@@ -7,7 +7,6 @@ import pytest
 from helpers import draw_folder, on_small_model, train
 from hypothesis import HealthCheck, settings
 
-import flowers
 from flowers.cli import main
 from flowers.system import cache_folder
 
@@ -60,8 +59,7 @@ def run(photos, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def real_run(shared, tmp_path_factory):
-    """With the default model."""
-    return flowers.train(shared / "flower_photos", output=tmp_path_factory.mktemp("real") / "run")
+    return train(shared / "flower_photos", output=tmp_path_factory.mktemp("real") / "run")
 
 
 @pytest.fixture

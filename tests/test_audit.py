@@ -55,7 +55,7 @@ def test_test_labels_are_audited_and_never_reach_the_model(photos):
 
 def test_planted_wrong_labels_come_first(shared, real_run):
     data, rng = (
-        prepare(f"data.path={shared / 'flower_photos'}", "model=inception_v3"),
+        prepare(f"data.path={shared / 'flower_photos'}"),
         np.random.default_rng(0),
     )
     entries, classes = list(data.selection.entries), data.selection.classes

@@ -99,7 +99,7 @@ def test_every_setting_has_an_effect(change):
 
 
 def test_more_photos_of_a_class_dont_lower_its_recall(shared, real_run):
-    data = prepare(f"data.path={shared / 'flower_photos'}", "model=inception_v3")
+    data = prepare(f"data.path={shared / 'flower_photos'}")
     used = np.sort(data.selection.rows("train", "validation", "test"))
     common, rare = (used[data.selection.labels[used] == label] for label in (1, 2))
     trainer, recalls = Trainer(5, settings().train, 0, "cpu"), []

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from helpers import SPLIT, rows, source, train
 
-import flowers
 from flowers.data.convert import writers
 from flowers.data.quick_selection import select_quickly
 
@@ -70,7 +69,7 @@ def test_the_photos_train_well_and_alike_from_tfrecords(shared, real_run, tmp_pa
     }
     photos = source(shared / "flower_photos")
     writers.shards(photos.samples, photos.classes, tmp_path / "photos.tfrecords")
-    again = flowers.train(tmp_path / "photos.tfrecords-*")
+    again = train(tmp_path / "photos.tfrecords-*")
     assert again.metrics["features"]["computed"] == 0
     assert again.metrics["test"] == real_run.metrics["test"]
 
@@ -82,7 +81,7 @@ def test_a_class_cut_to_a_twentieth_is_still_recognised(shared, real_run, tmp_pa
     (tmp_path / "cut/sunflowers").mkdir()
     for path in sunflowers[::20]:
         shutil.copy(path, "cut/sunflowers")
-    run = flowers.train("cut")
+    run = train("cut")
     assert np.mean([one.predicted == "sunflowers" for one in run.predict(sunflowers[1::4])]) > 0.65
     others = [row for row in rows(run.folder / "predictions.csv") if row["label"] != "sunflowers"]
     assert np.mean([row["predicted"] == row["label"] for row in others]) > 0.88

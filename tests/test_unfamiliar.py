@@ -29,7 +29,7 @@ def test_blank_and_noise_pictures_flatten_in_the_run_and_in_keras(run, photos):
 def test_few_unrelated_photos_get_a_confident_answer(real_run, shared):
     paths = [*sorted(shared.glob("birds/*/*"))[::45], *sorted(shared.glob("trash/*/*"))[::45]]
     pictures = [np.asarray(Image.open(path).convert("RGB")) for path in paths]
-    assert np.mean([one.confidence > 0.7 for one in real_run.predict(pictures + NOTHING)]) <= 0.1
+    assert np.mean([one.confidence > 0.7 for one in real_run.predict(pictures + NOTHING)]) <= 0.05
     assert real_run.metrics["test"]["calibration_error"] < 0.06
 
 
