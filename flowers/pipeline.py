@@ -94,10 +94,8 @@ def train(job: Job, get_data: Callable[[Settings], Prepared] = prepare) -> Run:
         experiment = Experiment(data, settings)
         fitted = experiment.fit(recorder.add_epoch)
         if settings.train.blocks:
-            frozen, fitted = (
-                fitted,
-                finetune(data, fitted, settings, checkpoint, recorder.add_epoch),
-            )
+            frozen = fitted
+            fitted = finetune(data, frozen, settings, checkpoint, recorder.add_epoch)
             if not is_trial:
                 fitted = with_test_score_before(data, fitted, frozen)
         recorder.save_data(data)

@@ -82,9 +82,10 @@ def export(
     chosen = FORMATS[kind]
     if is_int8 and not chosen.has_int8:
         raise FlowersError(f"--int8 goes only with tflite and onnx. Received: {kind}")
+    beside = files_beside(classifier, output)
     missing = {
         path: text
-        for path, text in files_beside(classifier, output).items()
+        for path, text in beside.items()
         if not (path.is_file() and path.read_bytes() == text.encode())
     }
     classifier.require_unchanged()
@@ -113,11 +114,8 @@ def export(
     for path, text in missing.items():
         with _staging(path) as staged:
             storage.write_text(staged, text)
-    beside, figure_name = (
-        list(files_beside(classifier, output)),
-        classifier.task.figure.replace("_", " "),
-    )
-    return Exported(output, beside, size / 1e6, found, figure_name)
+    figure_name = classifier.task.figure.replace("_", " ")
+    return Exported(output, list(beside), size / 1e6, found, figure_name)
 
 
 @contextmanager

@@ -32,9 +32,9 @@ def harmless_changes(data: Prepared) -> frozenset[str]:
     )
     judge = _LeftOut(scaling.apply(train.matrix[rows]), targets, tried)
     before = judge.scores(scaling.apply(train.matrix[rows[tried]]))
+    entries = [data.selection.entries[row] for row in rows[tried]]
     harmless = set()
     for change in sorted(ALL_CHANGES):
-        entries = [data.selection.entries[row] for row in rows[tried]]
         changed = [viewed(one, View.showing(change, one.content_hash)) for one in entries]
         after = judge.scores(scaling.apply(extract_again(changed, data.engine).matrix))
         most_lost = _MOST_LOST_BY_A_CROP if change == CROP else _MOST_LOST

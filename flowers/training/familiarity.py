@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from flowers.training.tasks.multi_label import sigmoid
+
 LEAST_KEPT = 0.005
 """Of any picture's logits, so that its likeliest class stays the same."""
 
@@ -48,7 +50,7 @@ class Familiarity(Nearness):
 
 
 def share_at(log_odds: np.ndarray) -> np.ndarray:
-    return LEAST_KEPT + (1 - LEAST_KEPT) * np.exp(-np.logaddexp(0, -log_odds))
+    return LEAST_KEPT + (1 - LEAST_KEPT) * sigmoid(log_odds)
 
 
 def directions(features: np.ndarray) -> np.ndarray:

@@ -59,13 +59,10 @@ def joined(sources: list[Source], paths: list[str]) -> Source:
         whole.files += source.files
         if not source.classes and any(other.classes for other in sources):
             whole.warnings.append(f"{title} has no labels. {source.label_advice}".strip())
-    has_all = (one.classes for one in sources if set(one.classes) >= _all_classes(sources))
+    every_class = {name for source in sources for name in source.classes}
+    has_all = (one.classes for one in sources if set(one.classes) >= every_class)
     spellings.take_classes_from_labels(whole, next(has_all, []))
     return whole
-
-
-def _all_classes(sources: list[Source]) -> set[str]:
-    return {name for source in sources for name in source.classes}
 
 
 def _titles(paths: list[str]) -> list[str]:

@@ -89,7 +89,7 @@ class MultiLabel:
         return np.log((sizes + 0.5) / (images - sizes + 0.5)).astype(np.float32)
 
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
-        return _sigmoid(logits)
+        return sigmoid(logits)
 
     def decide(self, scores: np.ndarray) -> np.ndarray:
         return (scores >= self._cuts).astype(np.uint8)
@@ -107,7 +107,7 @@ class MultiLabel:
         # A regression shrinks its scores towards each label's share, so no one cut suits them.
         spreads = np.maximum(scores.std(axis=0), 1e-6)
         logits = _LOGIT_SPREAD * (scores - scores.mean(axis=0)) / spreads
-        probabilities = _sigmoid(self.calibrate(logits, labels).apply(logits))
+        probabilities = sigmoid(self.calibrate(logits, labels).apply(logits))
         suggested = (probabilities >= _USUAL_THRESHOLD).astype(np.uint8)
         suggested[:, ~labels.any(axis=0)] = 0
         return suggested, (np.abs(2 * probabilities - 1) * (suggested != labels)).max(axis=1)
@@ -174,7 +174,7 @@ class MultiLabel:
         return load_keras().ops.zeros_like(shares)
 
 
-def _sigmoid(logits: np.ndarray) -> np.ndarray:
+def sigmoid(logits: np.ndarray) -> np.ndarray:
     return np.exp(-np.logaddexp(0, -logits))
 
 
@@ -190,7 +190,7 @@ def _platt(logits: np.ndarray, has_it: np.ndarray) -> tuple[float, float]:
     unchanged, priors = np.array([1.0, 0.0]), np.array([_SLOPE_PRIOR, _SHIFT_PRIOR])
     line = unchanged.copy()
     for _ in range(50):
-        fitted = _sigmoid(inputs @ line)
+        fitted = sigmoid(inputs @ line)
         gradient = inputs.T @ (fitted - targets) + priors * (line - unchanged)
         curvature = (inputs.T * (fitted * (1 - fitted))) @ inputs + np.diag(priors)
         is_held = (line[0] <= _SLOPES[0] and gradient[0] > 0) or (
